@@ -1,0 +1,36 @@
+"""Fast MCMC in JAX that needs no tuning."""
+
+import jax
+
+from jaxbugs import dist
+from jaxbugs.data.readers import read_data
+from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning
+from jaxbugs.model.model import Model
+from jaxbugs.model.supports import covariance, interval, ordered, positive, real, simplex
+from jaxbugs.results.fit import Fit
+from jaxbugs.results.storage import load
+from jaxbugs.sampling import compile_cache
+from jaxbugs.sampling.single import sample
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConvergenceWarning",
+    "DataWarning",
+    "Fit",
+    "InputError",
+    "Model",
+    "ReliabilityWarning",
+    "covariance",
+    "dist",
+    "interval",
+    "load",
+    "ordered",
+    "positive",
+    "read_data",
+    "real",
+    "sample",
+    "simplex",
+]
+
+jax.config.update("jax_enable_x64", True)
+compile_cache.enable()

@@ -1,0 +1,44 @@
+"""Results as text or as JSON."""
+
+import json
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from jaxbugs.results.fit import Fit, Names
+from jaxbugs.results.text import printable
+
+BAD_INPUT, UNTRUSTED = 2, 3
+
+
+def tell(message: object) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def print_json(content: Any) -> None:
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {str(key): plain(item) for key, item in value.items()}
+        if isinstance(value, np.ndarray | np.generic):
+            return plain(value.tolist())
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    print(json.dumps(plain(content)))
+
+
+def fit_record(fit: Fit, names: Names = None, hdi: float | None = None) -> dict[str, Any]:
+    columns, rows = fit.summary_rows(names, hdi)
+    nodes = {
+        label: dict(zip(columns, row, strict=True)) for label, row in zip(fit.labels(names), rows.tolist(), strict=True)
+    }
+    return {
+        "converged": fit.converged,
+        "warnings": fit.warnings,
+        "kernel": fit.kernel,
+        "seed": fit.run.seed,
+        "nodes": nodes,
+    }

@@ -1,0 +1,73 @@
+"""Data and inits from files, by their extension."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxbugs.data.tables import read_table
+from jaxbugs.errors import InputError
+from jaxbugs.files import PathLike, read_text
+from jaxbugs.model.values import as_array
+
+TABLE_SUFFIXES = (".csv", ".tsv")
+Data = dict[str, np.ndarray]
+
+
+def read_data(*paths: PathLike) -> Data:
+    """The entries of one or more data files, merged. Missing values become NaN."""
+    merged: Data = {}
+    origins = {}
+    for path in paths:
+        for name, array in _only_one(path, _read(path)).items():
+            if name in merged and not np.array_equal(merged[name].astype(str), array.astype(str)):
+                raise InputError(f"{origins[name]} and {path} give different values for {name!r}.")
+            merged[name], origins[name] = array, path
+    return merged
+
+
+def read_inits(*paths: PathLike) -> list[Data]:
+    """One set of starting values a chain. A file may hold one set or a list of them."""
+    return [values for path in paths for values in _read(path)]
+
+
+def _only_one(path: PathLike, sets: list[Data]) -> Data:
+    if len(sets) != 1:
+        raise InputError(f'{path} holds a list of {len(sets)} objects. Data are one object, such as {{"y": [1, 2]}}.')
+    return sets[0]
+
+
+def _read(path: PathLike) -> list[Data]:
+    suffix = Path(path).suffix.lower()
+    if suffix in TABLE_SUFFIXES:
+        return [read_table(path)]
+    if suffix == ".json":
+        return _read_json(path)
+    raise InputError(f"Cannot tell the format of {path}. Data files end in .json, .csv or .tsv.")
+
+
+def _read_json(path: PathLike) -> list[Data]:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(entries := dict(pairs)) < len(pairs):
+            names = [name for name, _ in pairs]
+            raise InputError(f"{path} gives {next(name for name in entries if names.count(name) > 1)!r} twice.")
+        return entries
+
+    try:
+        content = json.loads(read_text(path), object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be data.") from None
+    sets = content if isinstance(content, list) else [content]
+    if not all(isinstance(entries, dict) for entries in sets):
+        raise InputError(f'{path} must hold an object of named values, such as {{"y": [1, 2]}}.')
+    return [{name: as_array(name, _without_na(value)) for name, value in entries.items()} for entries in sets]
+
+
+def _without_na(value: Any) -> Any:
+    """R's jsonlite writes a missing number as "NA"."""
+    if isinstance(value, list):
+        return [_without_na(item) for item in value] if {list, str} & set(map(type, value)) else value
+    return None if value == "NA" else value

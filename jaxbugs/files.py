@@ -1,0 +1,54 @@
+"""Reading users' files, and writing results so that a crash or a full disk never damages an earlier one."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+from jaxbugs.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def read_text(path: PathLike) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path} is not UTF-8 text (line {line}). Save it as UTF-8; in Excel, as CSV UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def require_writable(path: PathLike, overwrite: bool) -> None:
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    if target.exists() and not overwrite:
+        raise InputError(f"{path} exists already. Choose another name, or ask to overwrite it.")
+    try:
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write in the folder {target.parent}: {error.strerror}.") from None
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike, overwrite: bool) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` once it has been written whole."""
+    require_writable(path, overwrite)
+    target = Path(path).resolve()
+    scratch = target.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str, overwrite: bool) -> None:
+    with replacing(path, overwrite) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")

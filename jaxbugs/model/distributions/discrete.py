@@ -1,0 +1,219 @@
+"""Distributions of counts and categories. Each takes its parameter on the link scale too, which is faster."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy import special
+
+from jaxbugs.model.distributions.base import (
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    REAL,
+    VECTOR,
+    WEIGHTS,
+    Distribution,
+    event_shape_of,
+    one_of,
+)
+from jaxbugs.model.special import Array, beta_cdf, log_gamma, log_rising, sigmoid, softplus, times, times_log
+from jaxbugs.model.supports import CountVectors, Integers, Shape, ShapeLike, Support
+
+_LARGE_RATE = 1e4
+
+
+def _draw_poisson(key: Array, rate: Array, shape: Shape) -> Array:
+    # jax.random.poisson works in float32, which distorts the variance at large rates. There the Cornish-Fisher
+    # expansion is closer: its distribution function is within 1e-7 of the truth.
+    small_key, large_key = jax.random.split(key)
+    z, root = jax.random.normal(large_key, shape), jnp.sqrt(rate)
+    large = jnp.round(rate + root * z + (z**2 - 1) / 6 - (z**3 + 2 * z) / (72 * root))
+    is_small = rate < _LARGE_RATE
+    return jnp.where(is_small, jax.random.poisson(small_key, jnp.where(is_small, rate, 1.0), shape), large)
+
+
+class Poisson(Distribution):
+    """Counts with mean `rate`, or exp(`log_rate`). A fractional count is used as it is."""
+
+    domains = {"rate": NON_NEGATIVE, "log_rate": REAL}
+
+    def __init__(self, rate: Array = None, *, log_rate: Array = None, shape: ShapeLike | None = None) -> None:
+        one_of("Poisson", rate=rate, log_rate=log_rate)
+        super().__init__(shape, rate=rate, log_rate=log_rate)
+
+    @property
+    def support(self) -> Support:
+        return Integers(0, None, self.shape, fractions=True)
+
+    def _log_prob(self, x: Array) -> Array:
+        events = times_log(x, self.rate) if "rate" in self.arguments else times(x, self.log_rate)
+        return events - self._mean() - log_gamma(x + 1)
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        return _draw_poisson(key, self._mean(), shape)
+
+    def _mean(self) -> Array:
+        return self.rate if "rate" in self.arguments else jnp.exp(self.log_rate)
+
+    def _log_cdf(self, x: Array) -> Array:
+        return jnp.log(special.gammaincc(x + 1, self._mean()))
+
+    def _log_sf(self, x: Array) -> Array:
+        return jnp.log(special.gammainc(x + 1, self._mean()))
+
+
+class NegativeBinomial(Distribution):
+    """Counts with the given `mean`, or exp(`log_mean`), and variance mean + mean ** 2 / size."""
+
+    domains = {"mu": NON_NEGATIVE, "log_mean": REAL, "size": POSITIVE}
+
+    def __init__(
+        self, mean: Array = None, size: Array = None, *, log_mean: Array = None, shape: ShapeLike | None = None
+    ) -> None:
+        one_of("NegativeBinomial", mean=mean, log_mean=log_mean)
+        one_of("NegativeBinomial", size=size)
+        super().__init__(shape, mu=mean, log_mean=log_mean, size=size)
+
+    @property
+    def support(self) -> Support:
+        return Integers(0, None, self.shape)
+
+    def _log_prob(self, x: Array) -> Array:
+        events = times_log(x, self.mu) if "mu" in self.arguments else times(x, self.log_mean)
+        # In this form each term tends to its Poisson limit as the size grows, with nothing left to cancel.
+        ways = log_rising(self.size, x) - x * jnp.log(self.size) - log_gamma(x + 1)
+        return ways + events - (x + self.size) * jnp.log1p(self._mean() * (1 / self.size))
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        rate_key, count_key = jax.random.split(key)
+        return _draw_poisson(count_key, jax.random.gamma(rate_key, self.size, shape) * self._mean() / self.size, shape)
+
+    def _mean(self) -> Array:
+        return self.mu if "mu" in self.arguments else jnp.exp(self.log_mean)
+
+    def _log_cdf(self, x: Array) -> Array:
+        return jnp.log(beta_cdf(self.size, x + 1, self.size / (self.size + self._mean())))
+
+    def _log_sf(self, x: Array) -> Array:
+        return jnp.log(beta_cdf(x + 1, self.size, self._mean() / (self.size + self._mean())))
+
+
+class Binomial(Distribution):
+    """Successes in `n` trials, each with probability `probs`, or log odds `logits`."""
+
+    domains = {"n": COUNT, "probs": PROBABILITY, "logits": REAL}
+
+    def __init__(self, n: Array, probs: Array = None, *, logits: Array = None, shape: ShapeLike | None = None) -> None:
+        one_of(type(self).__name__, probs=probs, logits=logits)
+        super().__init__(shape, n=n, probs=probs, logits=logits)
+
+    @property
+    def support(self) -> Support:
+        return Integers(0, self.n, self.shape)
+
+    def _chance(self, of_success: bool = True) -> Array:
+        if "probs" in self.arguments:
+            return self.probs if of_success else 1 - self.probs
+        return sigmoid(self.logits if of_success else -self.logits)
+
+    def _log_sequence(self, x: Array) -> Array:
+        """The log probability of one particular order of x successes."""
+        if "probs" in self.arguments:
+            return times_log(x, self.probs) + times_log(self.n - x, 1 - self.probs)
+        return -times(x, softplus(-self.logits)) - times(self.n - x, softplus(self.logits))
+
+    def _log_prob(self, x: Array) -> Array:
+        fewer = jnp.minimum(x, self.n - x)
+        return log_rising(self.n - fewer + 1, fewer) - log_gamma(fewer + 1) + self._log_sequence(x)
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        return jax.random.binomial(key, self.n, self._chance(), shape)
+
+    def _mean(self) -> Array:
+        return self.n * self._chance()
+
+    def _log_cdf(self, x: Array) -> Array:
+        return jnp.log(beta_cdf(jnp.maximum(self.n - x, 1), x + 1, self._chance(of_success=False)))
+
+    def _log_sf(self, x: Array) -> Array:
+        return jnp.log(beta_cdf(x + 1, jnp.maximum(self.n - x, 1), self._chance()))
+
+
+class Bernoulli(Binomial):
+    """1 with probability `probs`, or log odds `logits`; otherwise 0."""
+
+    def __init__(self, probs: Array = None, *, logits: Array = None, shape: ShapeLike | None = None) -> None:
+        super().__init__(1, probs, logits=logits, shape=shape)
+
+    def _log_prob(self, x: Array) -> Array:
+        if "probs" in self.arguments:
+            return jnp.log(jnp.where(x == 1, self.probs, 1 - self.probs))
+        return -softplus((1 - 2 * x) * self.logits)
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        return jax.random.bernoulli(key, self._chance(), shape)
+
+
+class _Weighted(Distribution):
+    domains = {"n": COUNT, "probs": WEIGHTS, "logits": VECTOR}
+
+    def _chances(self) -> Array:
+        if "probs" in self.arguments:
+            return self.probs / self.probs.sum(-1, keepdims=True)
+        return jax.nn.softmax(self.logits)
+
+    def _log_sequence(self, counts: Array) -> Array:
+        if "probs" in self.arguments:
+            return times_log(counts, self._chances()).sum(-1)
+        return times(counts, jax.nn.log_softmax(self.logits)).sum(-1)
+
+
+class Categorical(_Weighted):
+    """A category from 0 to k - 1, with weights `probs` or log weights `logits` along the last axis."""
+
+    def __init__(self, probs: Array = None, *, logits: Array = None, shape: ShapeLike | None = None) -> None:
+        one_of("Categorical", probs=probs, logits=logits)
+        super().__init__(shape, probs=probs, logits=logits)
+        self.categories = np.arange(next(iter(self.arguments.values())).shape[-1], dtype=float)
+
+    @property
+    def support(self) -> Support:
+        return Integers(0, len(self.categories) - 1, self.shape)
+
+    def _log_prob(self, x: Array) -> Array:
+        return self._log_sequence((x[..., None] == self.categories).astype(float))
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        return jax.random.categorical(key, jnp.log(self._chances()), shape=shape)
+
+    def _mean(self) -> Array:
+        return self._chances() @ self.categories
+
+    def _log_sf(self, x: Array) -> Array:
+        return jnp.log(jnp.sum(self._chances() * (self.categories > x[..., None]), -1))
+
+
+class Multinomial(_Weighted):
+    """Counts of each category in `n` trials, along the last axis."""
+
+    event_ndim = 1
+
+    def __init__(self, n: Array, probs: Array = None, *, logits: Array = None, shape: ShapeLike | None = None) -> None:
+        one_of("Multinomial", probs=probs, logits=logits)
+        weights = logits if probs is None else probs
+        super().__init__(shape, event_shape_of(weights, 1), n=n, probs=probs, logits=logits)
+
+    @property
+    def support(self) -> Support:
+        return CountVectors(self.n, self.shape)
+
+    def _log_prob(self, x: Array) -> Array:
+        return log_gamma(self.n + 1) - log_gamma(x + 1).sum(-1) + self._log_sequence(x)
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        trials = jnp.broadcast_to(self.n, shape[:-1])
+        return jax.random.multinomial(key, trials, jnp.broadcast_to(self._chances(), shape))
+
+    def _mean(self) -> Array:
+        return self.n[..., None] * self._chances()

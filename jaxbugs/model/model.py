@@ -1,0 +1,118 @@
+"""A model: parameter declarations and pure JAX functions, not yet joined to any data."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax.numpy as jnp
+
+from jaxbugs.errors import InputError
+from jaxbugs.model.distributions.base import Distribution
+from jaxbugs.model.distributions.foreign import as_distribution
+from jaxbugs.model.special import Array
+from jaxbugs.model.supports import Support
+from jaxbugs.model.values import Lookup
+
+if TYPE_CHECKING:
+    from jaxbugs.model.binding import BoundModel
+
+Values = Mapping[str, Array]
+
+
+class Declaration(NamedTuple):
+    """What is said of one parameter, given the values of the earlier ones."""
+
+    support: Support
+    prior: Distribution | None
+    reads_parameters: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The target density is the sum of the priors in `params`, `log_density` and `likelihood`.
+
+    Args:
+        params: for each name a support, a prior, or a function `(p, data)` of earlier parameters that returns one.
+        log_density: `(p, data)` to a scalar, on the natural scale. Jacobians are added for you.
+        likelihood: `(p, data)` to a dict from a name in the data to its distribution, or from any name to an array
+            of pointwise log-likelihoods.
+        derived: `(p, data)`, or `(p, data, key)` for random ones, to a dict of further quantities to report.
+    """
+
+    params: Mapping[str, Any]
+    log_density: Callable[[Values, Values], Array] | None = None
+    likelihood: Callable[[Values, Values], Mapping[str, Any]] | None = None
+    derived: Callable[..., Values] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.params, Mapping) or not self.params:
+            raise InputError('params must be a dict with at least one entry, such as {"mu": jb.real()}.')
+        if not all(isinstance(name, str) and name for name in self.params):
+            raise InputError(f"The names in params must be text, but they are {list(self.params)}.")
+        object.__setattr__(self, "params", dict(self.params))
+        for role in ("log_density", "likelihood", "derived"):
+            if getattr(self, role) is not None and not callable(getattr(self, role)):
+                raise InputError(f"{role} must be a function of (p, data), not {type(getattr(self, role)).__name__}.")
+
+    def bind(self, data: Any = None) -> "BoundModel":
+        """Check the data against the model, and settle every shape."""
+        from jaxbugs.model.binding import bind  # binding builds on this class
+
+        return bind(self, data)
+
+    def declare(self, name: str, earlier: Values, data: Values) -> Declaration:
+        declared, seen = self.params[name], Lookup(f"parameter, among those declared before {name!r}, named", earlier)
+        if (
+            isinstance(declared, type)
+            or getattr(declared, "__module__", "") == Support.__module__
+            and callable(declared)
+        ):
+            raise InputError(f"Call {declared.__name__} in the declaration of {name!r}: {declared.__name__}(...).")
+        if callable(declared) and not hasattr(declared, "log_prob"):
+            declared = declared(seen, data)
+        if isinstance(declared, Support):
+            return Declaration(declared, None, bool(seen.read))
+        prior = as_distribution(name, declared)
+        if prior is None:
+            raise InputError(f"{name!r} must be declared by a support or a distribution, not {declared!r}.")
+        if prior.support.is_discrete:
+            raise InputError(
+                f"The parameter {name!r} is discrete ({type(prior).__name__}), and only continuous ones can be "
+                "sampled. Sum it out in the likelihood."
+            )
+        return Declaration(prior.support, prior, bool(seen.read))
+
+    def extra_log_density(self, p: Values, data: Values) -> Array:
+        if self.log_density is None:
+            return 0.0
+        total = self.log_density(Lookup("parameter", p), data)
+        if total is None or jnp.shape(total) != ():
+            found = "nothing" if total is None else f"shape {jnp.shape(total)}"
+            raise InputError(
+                f"log_density must return one number, but returned {found}. Sum it, or give pointwise values as "
+                "likelihood=."
+            )
+        return total
+
+    def likelihood_entries(self, p: Values, data: Values) -> Mapping[str, Any]:
+        return {} if self.likelihood is None else as_named("likelihood", self.likelihood(Lookup("parameter", p), data))
+
+
+def as_named(role: str, result: Any) -> Mapping[str, Any]:
+    if not isinstance(result, Mapping) or not all(isinstance(name, str) for name in result):
+        raise InputError(f'{role} must return a dict with names as keys, such as {{"y": ...}}.')
+    return result
+
+
+def derive(
+    function: Callable[..., Values] | None, p: Values, data: Values, key: Callable[[], Array]
+) -> dict[str, Array]:
+    """Evaluate a `derived` function. The key is made only if the function takes one."""
+    if function is None:
+        return {}
+    random = {"key": key()} if "key" in inspect.signature(function).parameters else {}
+    quantities = as_named("derived", function(Lookup("parameter", p), data, **random))
+    if clashes := [name for name in quantities if name in p]:
+        raise InputError(f"The derived quantity {clashes[0]!r} has a name that is already in use.")
+    return {name: jnp.asarray(value) for name, value in quantities.items()}

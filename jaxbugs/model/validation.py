@@ -1,0 +1,141 @@
+"""Checks of data against a model before sampling, and the search for what makes a density infinite."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbugs.errors import InputError, element_label, first_offender
+from jaxbugs.model import density
+from jaxbugs.model.graph import IndexUse, refuse_bad_index
+from jaxbugs.model.special import Array
+from jaxbugs.model.structure import Arrays, Structure, input_label
+from jaxbugs.model.supports import Integers
+
+
+def check_observed(structure: Structure, arrays: Arrays) -> list[str]:
+    """Refuse observations that no parameter value could explain. Returns warnings about the rest."""
+    notes = []
+    for name, values in arrays.observed.items():
+        entry = structure.observed[name]
+        missing, events = np.isnan(values), tuple(range(len(entry.unit_shape), values.ndim))
+        absent = missing.all(events)
+        if np.any(partial := missing.any(events) & ~absent):
+            found = first_offender(name, values, partial)
+            raise InputError(f"{found}. A {entry.family} observation must be whole, or missing altogether.")
+        if (support := entry.fixed_support) is None:
+            continue
+        if np.any(outside := ~support.contains(values) & ~absent):
+            found = first_offender(name, values, outside)
+            raise InputError(f"{found}, but a {entry.family} observation must be {support.description}.")
+        if isinstance(support, Integers) and np.any(fractional := (values != np.floor(values)) & ~absent):
+            found = first_offender(name, values, fractional)
+            notes.append(
+                f"{found}, which is not a whole count. The {entry.family} density uses such values as they are."
+            )
+    return notes
+
+
+@functools.lru_cache(maxsize=64)
+def _index_program(structure: Structure) -> tuple[list[IndexUse], Callable[[dict[str, Array]], list[Array]]]:
+    uses = structure.graph.index_uses()
+    return uses, jax.jit(functools.partial(structure.graph.evaluate, [use.variable for use in uses]))
+
+
+def check_indices(structure: Structure, arrays: Arrays) -> None:
+    uses, evaluate = _index_program(structure)
+    if uses:
+        indices = evaluate({input_label(name): array for name, array in arrays.inputs.items()})
+        for use, values in zip(uses, indices, strict=True):
+            refuse_bad_index(use, np.asarray(values))
+
+
+def probe_positions(structure: Structure) -> np.ndarray:
+    """Fixed, unremarkable positions at which two versions of a density can be compared."""
+    return np.random.default_rng(0).uniform(-1, 1, (3, structure.size)) * np.array([[0.01], [0.3], [1.0]])
+
+
+@functools.lru_cache(maxsize=64)
+def _parts_program(structure: Structure) -> Callable[[Array, Arrays], Array]:
+    def parts(position: Array, arrays: Arrays) -> Array:
+        unpacked = density.unpack(structure, arrays, position)
+        extra = structure.model.extra_log_density(unpacked.values, structure.view(arrays))
+        pointwise = [term.pointwise for term in density.terms(structure, arrays, unpacked.values).values()]
+        return jnp.concatenate([jnp.ravel(part) for part in (extra, *unpacked.log_priors.values(), *pointwise)])
+
+    return jax.jit(jax.vmap(parts, (0, None)))
+
+
+def fill_missing_inputs(structure: Structure, arrays: Arrays) -> Arrays:
+    """Replace NaN in inputs by harmless values, so that gradients stay finite. Refuse any NaN that the density uses."""
+    gaps = {name: np.isnan(array) for name, array in arrays.inputs.items() if array.dtype.kind == "f"}
+    gaps = {name: gap for name, gap in gaps.items() if gap.any()}
+    if not gaps:
+        return arrays
+    positions = probe_positions(structure)
+
+    def evaluate(inputs: dict[str, np.ndarray]) -> np.ndarray:
+        return np.asarray(_parts_program(structure)(positions, Arrays(inputs, arrays.observed)))
+
+    filled = dict(arrays.inputs)
+    for name, gap in gaps.items():
+        filled[name] = np.where(gap, 1.0 if gap.all() else filled[name][~gap][0], filled[name])
+    expected = evaluate(filled)
+
+    def matters(name: str, cells: np.ndarray) -> bool:
+        restored = filled[name].copy()
+        restored.flat[cells] = np.nan
+        return not np.array_equal(evaluate({**filled, name: restored}), expected, equal_nan=True)
+
+    kept = {}
+    for name, gap in gaps.items():
+        cells = np.flatnonzero(gap)
+        if not matters(name, cells):
+            # A NaN that only meets a comparison looks harmless if the stand-in happens to fall on the same side.
+            sides = (evaluate({**filled, name: np.where(gap, far, filled[name])}) for far in (-np.inf, np.inf))
+            if all(np.array_equal(side, expected, equal_nan=True) for side in sides):
+                continue
+        if structure.graph.tests_for_nan(input_label(name)):
+            kept[name] = arrays.inputs[name]
+            continue
+        while len(cells) > 1:
+            first, second = np.array_split(cells, 2)
+            cells = second if matters(name, second) and not matters(name, first) else first
+        label = element_label(name, np.unravel_index(cells[0], gap.shape))
+        raise InputError(
+            f"{label} is missing (NaN), and the model uses it. A covariate may be missing only where the response is "
+            "missing too. Drop that row, fill in the value, or declare it as a parameter."
+        )
+    return Arrays(filled | kept, arrays.observed)
+
+
+def explain_infinite(structure: Structure, arrays: Arrays, position: np.ndarray) -> str:
+    """Why the density or its gradient is not finite at a position."""
+    arrays = jax.tree.map(jnp.asarray, arrays)
+    try:
+        unpacked = density.unpack(structure, arrays, jnp.asarray(position))
+        terms = density.terms(structure, arrays, unpacked.values)
+    except InputError as error:  # concrete arguments are checked as each distribution is built
+        return str(error)
+    for name, log_prior in unpacked.log_priors.items():
+        if not np.isfinite(log_prior):
+            return f"The prior or the bounds of {name!r} give a log density of {float(log_prior)}."
+    for name, term in terms.items():
+        if np.any(bad := ~np.isfinite(term.pointwise)):
+            if term.distribution is None:
+                return f"The log-likelihood {first_offender(name, term.pointwise, bad)}."
+            if np.any(outside := bad & ~term.distribution.support.contains(term.values)):
+                found, support = first_offender(name, term.values, outside), term.distribution.support
+                return f"{found}, but a {structure.observed[name].family} observation must be {support.description}."
+            return f"{first_offender(name, term.values, bad)}, which its distribution gives no finite log density."
+    extra = structure.model.extra_log_density(unpacked.values, structure.view(arrays))
+    if not np.isfinite(extra):
+        return f"log_density returns {float(extra)}. Check that each parameter's declared support is the right one."
+    gradient = jax.grad(lambda point: density.free_log_prob(structure, arrays, point))(position)
+    names = [name for name, block in structure.blocks.items() if not np.isfinite(gradient[block.span]).all()]
+    return (
+        f"The gradient with respect to {', '.join(names)} is not finite. Look for sqrt or a power at 0, or for NaN in "
+        'the unused branch of a jnp.where; or use kernel="slice".'
+    )

@@ -1,0 +1,83 @@
+"""Users' data as plain arrays, and the mapping through which a model's functions read them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxbugs.errors import InputError, unknown_name
+from jaxbugs.model.special import Array
+
+
+def as_data(data: Any) -> dict[str, np.ndarray]:
+    """Copies of a mapping's or a DataFrame's entries, as float64, int64, bool or text. Missing numbers are NaN."""
+    if data is None:
+        return {}
+    if not hasattr(data, "items"):
+        raise InputError(f"The data must be a mapping from names to arrays, or a DataFrame, not {type(data).__name__}.")
+    arrays = {}
+    for name, value in data.items():
+        if str(name) in arrays:
+            raise InputError(f"The data have two entries named {name!r}.")
+        arrays[str(name)] = as_array(str(name), value)
+    return arrays
+
+
+def as_array(name: str, value: Any) -> np.ndarray:
+    if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
+        value = np.where(value.mask, None, value.data)
+    elif hasattr(value, "isna") and value.isna().to_numpy().any():
+        value = value.to_numpy(dtype=object, na_value=None)
+    try:
+        array = np.array(value)
+    except ValueError:
+        raise InputError(f"The rows of {name!r} differ in length. Fill the short ones with NaN.") from None
+    if array.dtype == object:
+        absent = np.equal(array, np.array(None))
+        if all(isinstance(cell, int | float | np.number | np.bool_) for cell in array[~absent]):
+            array = np.array(np.where(absent, np.nan, array).tolist())
+        else:
+            array = np.where(absent, "", array)
+    if array.dtype.kind == "c":
+        raise InputError(f"{name!r} holds complex numbers.")
+    kinds: dict[str, type] = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_}
+    return array.astype(kinds.get(array.dtype.kind, str), copy=False)
+
+
+def is_text(array: Array) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype.kind == "U"
+
+
+def require_numbers(name: str, array: Array) -> Array:
+    if is_text(array):
+        words = [str(cell) for cell in array.flat if cell and not cell.lstrip("+-").replace(".", "", 1).isdigit()]
+        example = words[0] if words else str(array.flat[0]) if array.size else ""
+        raise InputError(f"The model needs numbers in {name!r}, but it holds text such as {example!r}.")
+    return array
+
+
+class Lookup(Mapping[str, Array]):
+    """A read-only mapping that explains a missing name, and remembers which names were asked for."""
+
+    def __init__(self, kind: str, entries: Mapping[str, Array]) -> None:
+        self._kind = kind
+        self._entries = entries
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._entries:
+            raise unknown_name(self._kind, name, self._entries)
+        self.read.add(name)
+        return require_numbers(name, self._entries[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self._entries else default
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)

@@ -1,0 +1,29 @@
+"""Tables as plain aligned text, which is never cut to the terminal's width."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def printable(text: object) -> str:
+    """Users' text, without the control characters that would steer a terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in str(text))
+
+
+def format_cell(column: str, value: Any) -> str:
+    if not isinstance(value, float):
+        return printable(value)
+    if math.isnan(value):
+        return "-"
+    if column == "rhat":
+        return f"{value:.3f}"
+    return f"{value:.0f}" if column.startswith("ess") or 1e4 <= abs(value) < 1e9 else f"{value:#.4g}".rstrip(".")
+
+
+def format_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    cells = [
+        list(map(printable, header)),
+        *([format_cell(*pair) for pair in zip(header, row, strict=True)] for row in rows),
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]) for first, *rest in cells)

@@ -1,0 +1,57 @@
+"""The chains of several data sets that share a structure. Every array has a leading axis of data sets."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxbugs.model.centring import Centring
+from jaxbugs.model.structure import Arrays
+from jaxbugs.sampling.kernels.base import State, Tree, Tuning
+from jaxbugs.sampling.metric import Metric
+
+
+class Cohort(NamedTuple):
+    member: np.ndarray  # each data set's place in the job
+    arrays: Arrays
+    seeds: np.ndarray  # (data set, chain)
+    state: State  # (data set, chain, ...)
+    centring: Centring
+    metric: Metric
+    tuning: Tuning
+    iteration: np.ndarray
+    evaluations: np.ndarray  # of the density, by all chains together
+    restarts: np.ndarray  # of chains that were stranded far from the posterior
+
+    @property
+    def size(self) -> int:
+        return len(self.member)
+
+    def tuned(self, **values: Any) -> "Cohort":
+        changes = {name: np.full_like(getattr(self.tuning, name), value) for name, value in values.items()}
+        return self._replace(tuning=self.tuning._replace(**changes))
+
+
+def stack(trees: list[Tree]) -> Tree:
+    return jax.tree.map(lambda *arrays: np.stack(arrays) if len(arrays) > 1 else arrays[0][None], *trees)
+
+
+def take(tree: Tree, chosen: np.ndarray) -> Tree:
+    return tree if chosen.all() else jax.tree.map(lambda array: array[chosen], tree)
+
+
+def put(tree: Tree, chosen: np.ndarray, part: Tree) -> Tree:
+    """`tree`, with `part` in place of the chosen data sets."""
+
+    def merge(array: np.ndarray, new: np.ndarray) -> np.ndarray:
+        merged = array.copy()
+        merged[chosen] = new
+        return merged
+
+    return part if chosen.all() else jax.tree.map(merge, tree, part)
+
+
+def pool(by_chain: np.ndarray) -> np.ndarray:
+    """(data set, chain, draw, ...) as (data set, row, ...)."""
+    data_sets, chains, draws, *rest = by_chain.shape
+    return by_chain.reshape(data_sets, chains * draws, *rest)

@@ -1,0 +1,200 @@
+"""The one driver: starts, warm-up, then draws until each data set can be trusted or has used its budget.
+
+A single fit is a batch of one. After each round the data sets that are done retire, and the others are regrouped by
+what they need.
+"""
+
+import importlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxbugs.errors import InputError
+from jaxbugs.model.binding import BoundModel
+from jaxbugs.results import verdict
+from jaxbugs.results.diagnostics import Table, tabulate
+from jaxbugs.results.fit import Fit, Run
+from jaxbugs.sampling import noise
+from jaxbugs.sampling.cohort import Cohort, stack, take
+from jaxbugs.sampling.engine import Engine
+from jaxbugs.sampling.kernels.base import Kernel
+from jaxbugs.sampling.kernels.hmc import Hmc
+from jaxbugs.sampling.kernels.nuts import MAX_DEPTH, Nuts
+from jaxbugs.sampling.kernels.slice import Slice
+from jaxbugs.sampling.options import Options
+from jaxbugs.sampling.starts import check_inits, find_starts, gather
+from jaxbugs.sampling.warmup import DEFAULT_WARMUP, warm_up
+
+# The budget of one data set when `draws` is unset.
+MAX_DRAWS = 32_000
+MAX_EVALUATIONS = 20_000_000
+MAX_BYTES = 2**31
+
+_MAX_HALVINGS = 4  # of the step size, in answer to divergences
+_BLOCK_CELLS = 2**24  # of positions held at once
+
+
+class Kept(NamedTuple):
+    """Draws as (data set, chain, draw, ...)."""
+
+    values: dict[str, np.ndarray]
+    statistics: dict[str, np.ndarray]
+
+
+class Attempt(NamedTuple):
+    kernel: Kernel
+    halvings: int = 0
+    rewarmed: bool = False
+
+
+class Driver:
+    def __init__(
+        self,
+        engine: Engine,
+        options: Options,
+        bounds: Sequence[BoundModel],
+        names: Sequence[str],
+        announce: Callable[[str, int], None],
+    ) -> None:
+        """`names` choose the random streams. `announce` is told of each phase and its number of transitions."""
+        self.engine, self.options, self.bounds, self.announce = engine, options, bounds, announce
+        self.structure = engine.structure
+        self.stored = options.stored(self.structure)
+        self.generators = [noise.stream(options.seed, name) for name in names]
+        self.raw_arrays = stack([self.structure.arrays(bound.data) for bound in bounds])
+
+    def run(self) -> Iterator[tuple[int, Fit | str]]:
+        """Each data set's place with its fit, or with the reason why it has none, as they finish."""
+        inits = check_inits(self.structure, self.options.inits)
+        kernel = self._first_kernel()
+        cohort = gather(self.bounds, self.generators, self.options.chains)
+        self.announce("compiling", 0)
+        program = self.engine.prepare(kernel, cohort)
+        cohort, failures = find_starts(self.engine, cohort, self.bounds, self.generators, inits, kernel != Slice())
+        yield from failures.items()
+        if cohort.size:
+            self._generate(cohort, cohort.state.position[:, :, None], 0)  # compiles while the kernel does
+            if not program.is_ready:
+                importlib.import_module("pandas")  # for the summary that usually follows: this wait is free
+            yield from self._warm_up(Attempt(kernel), cohort)
+
+    def _first_kernel(self) -> Kernel:
+        if self.options.kernel == "slice":
+            return Slice()
+        obstacle = gradient_obstacle(self.bounds[0])
+        if obstacle and self.options.kernel != "auto":
+            raise InputError(f'JAX cannot differentiate this model, so it needs kernel="slice". JAX said: {obstacle}')
+        return Slice() if obstacle else Nuts()
+
+    def _warm_up(self, attempt: Attempt, cohort: Cohort) -> Iterator[tuple[int, Fit]]:
+        effort = 3 if attempt.rewarmed else 1
+        self.announce("warming up", effort * DEFAULT_WARMUP if self.options.warmup is None else self.options.warmup)
+        for kernel, part in warm_up(self.engine, self.options, attempt.kernel, cohort, effort):
+            if attempt.rewarmed and kernel == Hmc() and self.options.kernel == "auto":
+                kernel = Nuts()
+            part = part.tuned(step_size=part.tuning.step_size * 0.5**attempt.halvings)
+            yield from self._sample(attempt._replace(kernel=kernel), part, None)
+
+    def _sample(self, attempt: Attempt, cohort: Cohort, kept: Kept | None) -> Iterator[tuple[int, Fit]]:
+        """One round: the first draws, or as many again as there are."""
+        had = 0 if kept is None else kept.statistics["lp"].shape[2]
+        cohort, kept = self._draw(attempt.kernel, cohort, had or self.options.first_draws, kept)
+        table = tabulate(kept.values)
+        plans = self._plan(attempt, cohort, kept, table)
+        for index in np.flatnonzero(plans == "finish"):
+            yield int(cohort.member[index]), self._finish(attempt.kernel, cohort, kept, table, index)
+        kept = take(kept, plans == "extend")
+        if (chosen := plans == "extend").any():
+            yield from self._sample(attempt, take(cohort, chosen), kept)
+        del kept  # the other plans start afresh, since kept draws must come from one fixed kernel
+        careful = Nuts() if attempt.kernel == Hmc() and self.options.kernel == "auto" else attempt.kernel
+        if (chosen := plans == "use nuts").any():
+            yield from self._sample(attempt._replace(kernel=careful), take(cohort, chosen), None)
+        if (chosen := plans == "halve step").any():
+            part = take(cohort.tuned(step_size=cohort.tuning.step_size / 2), chosen)
+            yield from self._sample(attempt._replace(kernel=careful, halvings=attempt.halvings + 1), part, None)
+        if (chosen := plans == "warm up again").any():
+            again = attempt._replace(kernel=Nuts() if careful == Hmc() else careful, rewarmed=True)
+            yield from self._warm_up(again, take(cohort, chosen))
+
+    def _plan(self, attempt: Attempt, cohort: Cohort, kept: Kept, table: Table) -> np.ndarray:
+        """What each data set needs next. The first reason that applies decides."""
+        options, (_, chains, draws) = self.options, kept.statistics["lp"].shape
+        ess, rhat = verdict.worst(table)
+        mixed = (ess >= verdict.MIN_ESS) & (rhat < verdict.MAX_RHAT)
+        last_round = kept.statistics["n_steps"].sum((1, 2))
+        affordable = cohort.evaluations + last_round < MAX_EVALUATIONS
+        stored_bytes = sum(array[0].nbytes for array in jax.tree.leaves(kept))
+        # Doubling twice more without any sign of reaching the target is enough to tell that it will not be reached.
+        hopeful = (draws < 4000) | (ess * MAX_DRAWS / draws > verdict.MIN_ESS / 2)
+        slow = ess < 0.1 * chains * draws
+        reasons = {
+            "use nuts": slow & ~mixed & (attempt.kernel == Hmc() and options.kernel == "auto"),
+            "warm up again": (rhat > 1.05) & (draws >= 500 and options.warmup is None and not attempt.rewarmed),
+            "halve step": verdict.too_divergent(kept.statistics["diverging"], ess) & (attempt.halvings < _MAX_HALVINGS),
+            "extend": ~mixed & hopeful & (options.draws is None and draws < MAX_DRAWS and 2 * stored_bytes < MAX_BYTES),
+        }
+        return np.select([reason & affordable for reason in reasons.values()], list(reasons), "finish")
+
+    def _draw(self, kernel: Kernel, cohort: Cohort, count: int, earlier: Kept | None) -> tuple[Cohort, Kept]:
+        thin = self.options.thin
+        self.announce(f"sampling ({kernel.name})", count * thin)
+        parts = [] if earlier is None else [earlier]
+        block = int(np.clip(_BLOCK_CELLS // (self.options.chains * self.structure.size * thin), 1, 1000))
+        for done in range(0, count, block):
+            first = cohort.iteration
+            cohort, window = self.engine.advance(kernel, cohort, min(block, count - done) * thin, adapt=False)
+            between = {name: array.reshape(*array.shape[:2], -1, thin) for name, array in window.statistics.items()}
+            statistics = {name: array[..., -1] for name, array in between.items()} | {
+                "diverging": between["diverging"].any(-1),
+                "n_steps": between["n_steps"].sum(-1).astype(np.int64),
+                "reached_max_treedepth": (between["n_steps"].max(-1) >= 2**MAX_DEPTH - 1) & (kernel in (Nuts(), Hmc())),
+            }
+            parts.append(Kept(self._generate(cohort, window.positions[:, :, thin - 1 :: thin], first), statistics))
+        joined = jax.tree.map(lambda *arrays: np.concatenate(arrays, 2), *parts) if len(parts) > 1 else parts[0]
+        return cohort, joined._replace(values={name: joined.values[name] for name in self.stored})
+
+    def _generate(self, cohort: Cohort, positions: np.ndarray, first: np.ndarray | int) -> dict[str, np.ndarray]:
+        # Derived quantities see the data with their gaps, not the stand-ins that keep gradients finite.
+        arrays = jax.tree.map(lambda array: array[cohort.member], self.raw_arrays)
+        counters = np.reshape(first, (-1, 1, 1)) + np.arange(positions.shape[2])
+        seeds = noise.branch(~cohort.seeds[..., None], counters)
+        return self.engine.generate(self.stored, arrays, cohort.centring, positions, seeds)
+
+    def _finish(self, kernel: Kernel, cohort: Cohort, kept: Kept, table: Table, index: int) -> Fit:
+        bound, options = self.bounds[cohort.member[index]], self.options
+        values = {name: kept.values[name][index] for name in self.stored}
+        statistics = {name: array[index].copy() for name, array in kept.statistics.items()}
+        own_table = {name: table[name][index] for name in self.stored}
+        converged, warnings = verdict.judge(
+            values, statistics, own_table, tuple(self.structure.blocks), options.draws is None
+        )
+        run = Run(
+            kernel=kernel.name,
+            device=str(self.engine.placement),
+            seed=options.seed,
+            warmup=int(cohort.iteration[index]) - statistics["lp"].shape[1] * options.thin,
+            thin=options.thin,
+            evaluations=int(cohort.evaluations[index]),
+            restarts=int(cohort.restarts[index]),
+            fingerprint=self.structure.fingerprint,
+            parameters=tuple(self.structure.blocks),
+            observed=tuple(bound.arrays.observed),
+            reported=options.monitor or self.stored,
+        )
+        return Fit(
+            values, statistics, bound.data, run, converged, bound.warnings + warnings, self.structure.model, own_table
+        )
+
+
+def gradient_obstacle(bound: BoundModel) -> str | None:
+    """Why JAX cannot differentiate the density, if it cannot."""
+    if not any(name == "while" or "callback" in name for name in bound.structure.graph.primitives()):
+        return None
+    try:
+        jax.eval_shape(jax.grad(bound.unconstrained_log_prob), np.zeros(bound.size))
+    except (ValueError, NotImplementedError) as error:
+        return str(error).splitlines()[0]
+    return None

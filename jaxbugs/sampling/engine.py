@@ -1,0 +1,149 @@
+"""Calls the compiled programs for a cohort, and keeps them for the next job of the same structure."""
+
+import functools
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxbugs.model.centring import Centring
+from jaxbugs.model.structure import Arrays, Structure
+from jaxbugs.sampling import programs
+from jaxbugs.sampling.cohort import Cohort, pool
+from jaxbugs.sampling.kernels.base import Kernel, State
+from jaxbugs.sampling.placement import Placement, Program
+from jaxbugs.sampling.programs import STATISTICS, Climb, Evaluation, Setting, Trace, Walker
+
+_KEPT_PROGRAMS = 64
+_TINY_MODEL = 10_000  # cells
+_CALL_SECONDS = 0.5  # between chances to show progress or to be interrupted
+
+_programs: OrderedDict[Any, Program] = OrderedDict()
+_programs_lock = threading.Lock()
+
+
+class Window(NamedTuple):
+    """A run of transitions, as (data set, chain, draw, ...)."""
+
+    positions: np.ndarray
+    scores: np.ndarray | None
+    statistics: dict[str, np.ndarray]
+
+
+class Engine:
+    def __init__(self, structure: Structure, placement: Placement, tick: Callable[[int], None]) -> None:
+        """`tick` is told of each run of transitions, between compiled calls."""
+        self.structure = structure
+        self.placement = placement
+        self._tick = tick
+        self._seconds_each = structure.cost * 1e-7
+        lanes = placement.width if placement.vectorised else 1
+        self._capacity = int(np.clip(min(2**17, 2**25 // placement.width) // structure.size, 4, 250))
+        self._rows = max(1, (2**23 if placement.on_cpu else 2**31) // (structure.cost * lanes))
+
+    def prepare(self, kernel: Kernel, cohort: Cohort) -> Program:
+        """Start compiling a kernel for cohorts shaped like this one."""
+        return self._walk_program(
+            kernel, self._setting(cohort), (self._walkers(cohort, False), np.zeros_like(cohort.seeds, np.int64))
+        )
+
+    def advance(self, kernel: Kernel, cohort: Cohort, count: int, adapt: bool) -> tuple[Cohort, Window]:
+        """`count` transitions of every chain. With `adapt`, each chain tunes a step size, and scores are kept."""
+        setting, walker, traces = self._setting(cohort), self._walkers(cohort, adapt), []
+        remaining = count
+        while remaining:
+            turns = int(np.clip(_CALL_SECONDS / self._seconds_each, 1, min(remaining, self._capacity)))
+            lanes = walker, np.full(cohort.seeds.shape, turns)
+            program = self._walk_program(kernel, setting, lanes).ready()
+            began = time.perf_counter()
+            state, step_size, trace = program(setting, lanes, functools.partial(_trim, turns, adapt))
+            self._seconds_each = max((time.perf_counter() - began) / turns, self._seconds_each / 8)
+            walker = walker._replace(
+                state=state, step_size=step_size, iteration=walker.iteration + turns, adapted=walker.adapted + turns
+            )
+            traces.append(trace)
+            remaining -= turns
+            self._tick(turns)
+        whitened, scores, table = jax.tree.map(lambda *parts: np.concatenate(parts, 2), *traces)
+        metric, statistics = cohort.metric, dict(zip(STATISTICS, np.moveaxis(table, -1, 0), strict=True))
+        positions = metric.colour(pool(whitened)).reshape(whitened.shape) + walker.origin[:, :, None]
+        cohort = cohort._replace(
+            state=State(positions[:, :, -1].copy(), state.log_density, metric.colour_scores(state.gradient)),
+            iteration=cohort.iteration + count,
+            evaluations=cohort.evaluations + statistics["n_steps"].sum((1, 2)).astype(np.int64),
+        )
+        return cohort, Window(
+            positions, metric.colour_scores(pool(scores)).reshape(scores.shape) if adapt else None, statistics
+        )
+
+    def climb(self, arrays: Arrays, lanes: Climb, with_gradient: bool) -> tuple[State, np.ndarray]:
+        return self._program(programs.climb, (with_gradient,), arrays, lanes)(arrays, lanes)
+
+    def evaluate(self, cohort: Cohort, positions: np.ndarray, centring: Centring) -> Evaluation:
+        """Positions (data set, row, coordinate) of the cohort's centring, evaluated under `centring`."""
+        return self._map_rows(programs.evaluate, (), (cohort.arrays, cohort.centring, centring), positions, 20)
+
+    def generate(
+        self, names: tuple[str, ...], arrays: Arrays, centring: Centring, positions: np.ndarray, seeds: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """Parameters and derived quantities, for positions (data set, chain, draw, coordinate)."""
+        values = self._map_rows(programs.generate, (names,), (arrays, centring), (pool(positions), pool(seeds)), 500)
+        return {name: rows.reshape(seeds.shape + rows.shape[2:]) for name, rows in zip(names, values, strict=True)}
+
+    @staticmethod
+    def _setting(cohort: Cohort) -> Setting:
+        return Setting(cohort.arrays, cohort.centring, cohort.metric, cohort.tuning)
+
+    @staticmethod
+    def _walkers(cohort: Cohort, adapt: bool) -> Walker:
+        position, log_density, gradient = cohort.state
+        return Walker(
+            state=State(np.zeros_like(position), log_density, cohort.metric.whiten_scores(gradient)),
+            origin=position,
+            seed=cohort.seeds,
+            iteration=np.broadcast_to(cohort.iteration[:, None], log_density.shape),
+            step_size=np.broadcast_to(cohort.tuning.step_size[:, None], log_density.shape),
+            adapted=np.full(log_density.shape, 0.0 if adapt else np.inf),
+        )
+
+    def _walk_program(self, kernel: Kernel, setting: Setting, lanes: Any) -> Program:
+        return self._program(programs.walk, (kernel, self._capacity), setting, lanes)
+
+    def _map_rows(self, function: Callable[..., Any], options: tuple, shared: Any, rows: Any, most: int) -> Any:
+        """Apply a function of one row to (data set, row, ...), a block of rows to a lane."""
+        data_sets, count = jax.tree.leaves(rows)[0].shape[:2]
+        block = min(most, self._rows)
+        blocks = -(-count // block)
+        order = np.minimum(np.arange(blocks * block), count - 1) if count % block else slice(None)
+        lanes = jax.tree.map(lambda array: array[:, order].reshape(data_sets, blocks, block, *array.shape[2:]), rows)
+        results = self._program(function, options, shared, lanes, by_rows=True)(shared, lanes)
+        return jax.tree.map(lambda array: pool(array)[:, :count], results)
+
+    def _program(
+        self, function: Callable[..., Any], options: tuple, shared: Any, lanes: Any, by_rows: bool = False
+    ) -> Program:
+        shapes = [array.shape[1:] for array in jax.tree.leaves(shared)] + [a.shape[2:] for a in jax.tree.leaves(lanes)]
+        key = (self.structure.fingerprint, self.placement, function, options, *shapes)
+        with _programs_lock:
+            if key not in _programs:
+                bound = functools.partial(function, self.structure, *options)
+                mapped = jax.vmap(bound, (None, 0)) if by_rows else bound
+                brief = (
+                    function is not programs.walk and self.structure.cost < _TINY_MODEL and not self.placement.batched
+                )
+                _programs[key] = Program(self.placement, mapped, shared, lanes, self.structure.cost, brief)
+                if len(_programs) > _KEPT_PROGRAMS:
+                    _programs.popitem(last=False)
+            _programs.move_to_end(key)
+            return _programs[key]
+
+
+def _trim(turns: int, with_scores: bool, results: tuple[State, np.ndarray, Trace]) -> tuple[State, np.ndarray, Trace]:
+    """Only the rows that a call filled."""
+    state, step_size, trace = results
+    trace = trace if with_scores else trace._replace(gradients=None)
+    return state, step_size, jax.tree.map(lambda rows: rows[:, :turns], trace)

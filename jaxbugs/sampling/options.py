@@ -1,0 +1,93 @@
+"""The settings of a run, checked before any work is done."""
+
+import math
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from jaxbugs.errors import InputError, require_count, unknown_name
+from jaxbugs.model.structure import Structure
+
+KERNELS = ("auto", "nuts", "hmc", "slice")
+DEFAULT_CHAINS = 4
+FIRST_DRAWS = 1000
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int
+    chains: int
+    draws: int | None
+    warmup: int | None
+    thin: int
+    kernel: str
+    inits: tuple[Mapping[str, Any], ...]  # for the first chains
+    monitor: tuple[str, ...] | None
+    job_size: int = 1  # data sets that will share the compiled programs
+
+    @property
+    def first_draws(self) -> int:
+        return FIRST_DRAWS if self.draws is None else self.draws
+
+    def stored(self, structure: Structure) -> tuple[str, ...]:
+        """Every parameter, and the derived quantities that are monitored."""
+        for name in self.monitor or ():
+            if name not in structure.blocks and name not in structure.derived:
+                raise unknown_name("quantity to monitor named", name, [*structure.blocks, *structure.derived])
+        return (
+            *structure.blocks,
+            *(name for name in structure.derived if self.monitor is None or name in self.monitor),
+        )
+
+    def bytes_needed(self, structure: Structure) -> int:
+        """For one data set's first round of draws, with the copies made while they are gathered."""
+        shapes = {name: block.shape for name, block in structure.blocks.items()} | structure.derived
+        cells = sum(math.prod(shapes[name]) for name in self.stored(structure)) + 8
+        return 8 * self.chains * (2 * self.first_draws * cells + self.thin * 4 * structure.size)
+
+    def require_memory(self, structure: Structure) -> None:
+        if (needed := self.bytes_needed(structure)) > (total := psutil.virtual_memory().total):
+            raise InputError(
+                f"The draws would need {needed / 1e9:,.1f} GB, and this computer has {total / 1e9:,.1f} GB. Keep fewer "
+                "draws (with thin= for a long run), or leave large derived quantities out of monitor=."
+            )
+
+
+def check_options(
+    *,
+    seed: int | None,
+    chains: int | None,
+    draws: int | None,
+    warmup: int | None,
+    thin: int,
+    kernel: str,
+    inits: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None,
+    monitor: str | Iterable[str] | None,
+) -> Options:
+    if kernel not in KERNELS:
+        raise unknown_name("kernel", kernel, KERNELS)
+    listed = [] if inits is None or isinstance(inits, Mapping) else inits
+    if not isinstance(listed, list | tuple) or not all(isinstance(given, Mapping) for given in listed):
+        raise InputError("inits must be a dict of starting values, or a list with one such dict a chain.")
+    chains = max(DEFAULT_CHAINS, len(listed)) if chains is None else require_count("chains", chains, 1)
+    if len(listed) > chains:
+        raise InputError(f"There are inits for {len(listed)} chains, but chains={chains}.")
+    if monitor is not None and not (
+        monitor := (monitor,) if isinstance(monitor, str) else tuple(dict.fromkeys(monitor))
+    ):
+        raise InputError("monitor names nothing. Leave it out to report everything.")
+    if seed is not None and require_count("seed", seed, 0) >= 2**63:
+        raise InputError(f"seed must be below 2**63, not {seed}.")
+    return Options(
+        seed=secrets.randbits(31) if seed is None else int(seed),
+        chains=chains,
+        draws=None if draws is None else require_count("draws", draws, 1),
+        warmup=None if warmup is None else require_count("warmup", warmup, 0),
+        thin=require_count("thin", thin, 1),
+        kernel=kernel,
+        inits=(inits,) * chains if isinstance(inits, Mapping) else tuple(listed),
+        monitor=None if monitor is None else tuple(monitor),
+    )

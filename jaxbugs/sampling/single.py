@@ -1,0 +1,64 @@
+"""`jb.sample`: one model, one data set."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError
+from jaxbugs.model.binding import bind
+from jaxbugs.model.model import Model
+from jaxbugs.results.fit import Fit
+from jaxbugs.sampling.driver import Driver
+from jaxbugs.sampling.engine import Engine
+from jaxbugs.sampling.options import check_options
+from jaxbugs.sampling.placement import find_devices, place
+from jaxbugs.sampling.progress import ProgressBar
+
+
+def sample(
+    model: Model,
+    data: Any = None,
+    *,
+    seed: int | None = None,
+    chains: int | None = None,
+    draws: int | None = None,
+    warmup: int | None = None,
+    thin: int = 1,
+    kernel: str = "auto",
+    inits: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    monitor: str | Iterable[str] | None = None,
+    device: Any = "auto",
+    vectorize: bool | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Draw from the posterior. If the result is not to be trusted, `fit.converged` is False and a warning says why.
+
+    Args:
+        data: a mapping from names to numbers or arrays, or a DataFrame. NaN in an observed array means missing.
+        seed: the same seed gives the same draws. Without one, `fit.run.seed` records the one chosen.
+        chains: 4 unless set.
+        draws: kept draws a chain. Unset, sampling goes on until R-hat and ESS are good enough, within a budget.
+        warmup: transitions a chain before that. Unset, there are as many as the model needs.
+        thin: keep every `thin`-th transition.
+        kernel: "nuts", "hmc", "slice", or "auto" to choose by what warm-up sees.
+        inits: starting values, as one dict for all chains or a list of dicts for the first ones.
+        monitor: the names to report. Parameters are stored in any case; other derived quantities are not.
+        device: "cpu", "gpu", a `jax.Device`, or "auto" to choose by the size of the job.
+        vectorize: run the chains in step under vmap. Unset, a GPU does, and a CPU gives each chain a core.
+        progress: show a bar. Unset, it is shown in a terminal or a notebook.
+    """
+    options = check_options(
+        seed=seed, chains=chains, draws=draws, warmup=warmup, thin=thin, kernel=kernel, inits=inits, monitor=monitor
+    )
+    bound = bind(model, data)
+    options.require_memory(bound.structure)
+    for note in bound.warnings:
+        warnings.warn(note, DataWarning, stacklevel=2)
+    placement = place(find_devices(device, bound.structure.cost * options.chains), vectorize, options.chains, None)
+    with ProgressBar(progress) as bar:
+        [(_, fit)] = Driver(Engine(bound.structure, placement, bar.tick), options, [bound], [""], bar.announce).run()
+    if isinstance(fit, str):
+        raise InputError(fit)
+    if not fit.converged:
+        warnings.warn(" ".join(fit.warnings[len(bound.warnings) :]), ConvergenceWarning, stacklevel=2)
+    return fit

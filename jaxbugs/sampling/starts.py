@@ -1,0 +1,155 @@
+"""Starting points: the user's own, or short noisy ascents from scattered random points."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbugs.errors import InputError, first_offender, unknown_name
+from jaxbugs.model import density
+from jaxbugs.model.binding import BoundModel
+from jaxbugs.model.centring import Centring
+from jaxbugs.model.structure import Structure
+from jaxbugs.model.validation import explain_infinite
+from jaxbugs.model.values import as_array, require_numbers
+from jaxbugs.sampling import noise
+from jaxbugs.sampling.cohort import Cohort, put, stack, take
+from jaxbugs.sampling.engine import Engine
+from jaxbugs.sampling.kernels.base import State, Tuning
+from jaxbugs.sampling.metric import diagonal_metric
+from jaxbugs.sampling.programs import Climb
+
+_LEAST_STARTS = 8
+_ASCENT_STEPS = 100
+_RADII = (2.0, 0.1, 1.0, 5.0, 2.0, 10.0, 5.0, 20.0, 10.0, 40.0)  # tried in turn until the density is finite
+
+
+def negligible(size: int) -> float:
+    """A shortfall in log mass that the noise in a rough estimate of it cannot explain."""
+    return 12 + 4 * np.sqrt(size)
+
+
+def gather(bounds: Sequence[BoundModel], generators: Sequence[np.random.Generator], chains: int) -> Cohort:
+    """A cohort with the right shapes, whose chains are nowhere yet."""
+    structure, count = bounds[0].structure, len(bounds)
+    positions, effects = np.zeros((count, chains, structure.size)), np.zeros((count, structure.centring_size))
+    return Cohort(
+        member=np.arange(count),
+        arrays=stack([bound.arrays for bound in bounds]),
+        seeds=np.stack([noise.new_seeds(generator, chains) for generator in generators]),
+        state=State(positions, positions[..., 0], positions),
+        centring=Centring(np.zeros(count), effects, effects + 1),
+        metric=diagonal_metric(np.ones((count, 1, structure.size)), structure.dense_size),
+        tuning=Tuning(np.full(count, 0.5 * structure.size**-0.25), np.full(count, np.pi / 2), np.full(count, 5)),
+        iteration=np.zeros(count, np.int64),
+        evaluations=np.zeros(count, np.int64),
+        restarts=np.zeros(count, np.int64),
+    )
+
+
+def find_starts(
+    engine: Engine,
+    cohort: Cohort,
+    bounds: Sequence[BoundModel],
+    generators: Sequence[np.random.Generator],
+    inits: Sequence[Mapping[str, Any]],
+    with_gradient: bool,
+) -> tuple[Cohort, dict[int, str]]:
+    """The data sets that could be started, and for each other one the reason why not."""
+    structure, chains = engine.structure, cohort.seeds.shape[1]
+    starts = chains if len(inits) == chains else max(chains, len(inits) + _LEAST_STARTS)
+    free = np.ones((cohort.size, starts, structure.size))
+    for chain, given in enumerate(inits):
+        for name in given:
+            free[:, chain, structure.blocks[name].span] = 0
+    failures: dict[int, str] = {}
+
+    def scatter(member: int, radius: float) -> Climb:
+        points = generators[member].uniform(-radius, radius, (starts, structure.size))
+        points[1::2] = -points[:-1:2]  # mirrored pairs cannot all fall on one side
+        try:
+            for chain, given in enumerate(inits):
+                points[chain] = _place_inits(bounds[member], given, points[chain], chain)
+        except InputError as error:
+            failures[member] = str(error)
+        counts = np.where(free[member].any(-1) & with_gradient, _ASCENT_STEPS, 1)
+        return Climb(points, free[member], noise.new_seeds(generators[member], starts), counts)
+
+    first = stack([scatter(member, _RADII[0]) for member in cohort.member])
+    state, log_spread = engine.climb(cohort.arrays, first, with_gradient)
+    for radius in _RADII[1:]:
+        lost = ~np.isfinite(state.log_density)
+        again = (lost[:, : len(inits)].any(1) | ((~lost).sum(1) < chains)) & ~np.isin(cohort.member, list(failures))
+        if not again.any():
+            break
+        lanes = stack([scatter(member, radius) for member in cohort.member[again]])
+        retried = put((state, log_spread), again, engine.climb(take(cohort.arrays, again), lanes, with_gradient))
+        state, log_spread = put((state, log_spread), lost, take(retried, lost))
+
+    for member in np.flatnonzero(~np.isfinite(state.log_density).all(1)):
+        lost = np.flatnonzero(~np.isfinite(state.log_density[member]))
+        if member not in failures and (lost[0] < len(inits) or len(lost) == starts):
+            reason = explain_infinite(structure, bounds[member].arrays, first.start[member, lost[0]])
+            where = f"at the inits of chain {lost[0]}" if lost[0] < len(inits) else "at any starting point tried"
+            failures[int(member)] = f"The log density is not finite {where}. {reason}"
+
+    rows = np.arange(cohort.size)[:, None]
+    chosen = _choose(state, log_spread, len(inits), chains)
+    scale = np.exp(np.median(log_spread[rows, chosen], 1, keepdims=True))
+    cohort = cohort._replace(
+        state=jax.tree.map(lambda array: array[rows, chosen], state),
+        metric=diagonal_metric(scale, structure.dense_size),
+        evaluations=first.count.sum(1),
+    )
+    return take(cohort, ~np.isin(cohort.member, list(failures))), failures
+
+
+def _choose(state: State, log_spread: np.ndarray, given: int, chains: int) -> np.ndarray:
+    """The user's starts, then the plausible ones that lie farthest apart, so that each mode found gets a chain."""
+    count, starts, size = state.position.shape
+    height, rows = state.log_density, np.arange(count)
+    if starts == chains and (given == chains or np.isfinite(height).all()):
+        return np.tile(np.arange(chains), (count, 1))
+    mass = height + log_spread.sum(-1)
+    plausible = (mass >= mass.max(1, keepdims=True) - negligible(size)) | (
+        height >= height.max(1, keepdims=True) - negligible(size)
+    )
+    points = state.position / np.exp(np.median(log_spread, 1, keepdims=True))
+    rank = np.argsort(np.argsort(-height, 1), 1)
+    distance = np.full((count, starts), 1e300)
+    uses = np.where(np.isfinite(height), 0, chains)
+    chosen = np.empty((count, chains), int)
+    for chain in range(chains):
+        merit = np.where(plausible & (uses == 0), distance * (1 - 1e-9 * rank), -1.0 - rank - starts * uses)
+        pick = chosen[:, chain] = np.full(count, chain) if chain < given else merit.argmax(1)
+        uses[rows, pick] += 1
+        distance = np.minimum(distance, np.abs(points - points[rows, pick, None]).max(-1))
+    return chosen
+
+
+def check_inits(structure: Structure, inits: Sequence[Mapping[str, Any]]) -> list[dict[str, np.ndarray]]:
+    """Each chain's inits as arrays of the parameters' shapes."""
+    checked: list[dict[str, np.ndarray]] = [{} for _ in inits]
+    for values, given in zip(checked, inits, strict=True):
+        for name in given:
+            if name not in structure.blocks:
+                raise unknown_name("parameter for the inits of", name, structure.blocks)
+            value, shape = require_numbers(name, as_array(name, given[name])), structure.blocks[name].shape
+            if value.size != 1 and value.shape != shape:
+                raise InputError(f"The inits of {name!r} have shape {value.shape}, but the parameter has {shape}.")
+            values[name] = np.broadcast_to(value.squeeze() if value.size == 1 else value, shape).astype(float)
+    return checked
+
+
+def _place_inits(bound: BoundModel, given: Mapping[str, Any], fallback: np.ndarray, chain: int) -> np.ndarray:
+    structure = bound.structure
+    arrays = jax.device_put(bound.arrays)
+    position = np.asarray(density.pack(structure, arrays, given, fallback))
+    values = density.unpack(structure, arrays, position).values
+    for name in structure.blocks:
+        support = structure.model.declare(name, values, structure.view(arrays)).support
+        if name in given and np.any(outside := ~np.asarray(support.contains(given[name]))):
+            found = first_offender(name, given[name], outside)
+            raise InputError(f"In the inits of chain {chain}, {found}, but it must be {support.description}.")
+    return position

@@ -1,0 +1,26 @@
+"""Spreads work over the cores that this process may use. NumPy and compiled JAX calls release the GIL."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+WORKER_PREFIX = "jaxbugs-worker"
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+_pool = ThreadPoolExecutor(core_count(), thread_name_prefix=WORKER_PREFIX)
+
+
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item], parallel: bool = True) -> list[Result]:
+    """`map`, on all cores. Inside a worker, where the cores are busy already, it runs in place."""
+    if not parallel or len(items) < 2 or threading.current_thread().name.startswith(WORKER_PREFIX):
+        return [function(item) for item in items]
+    return list(_pool.map(function, items))
