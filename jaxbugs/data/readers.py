@@ -18,7 +18,7 @@ Data = dict[str, np.ndarray]
 def read_data(*paths: PathLike) -> Data:
     """The entries of one or more data files, merged. Missing values become NaN."""
     merged: Data = {}
-    origins = {}
+    origins: dict[str, PathLike] = {}
     for path in paths:
         for name, array in _only_one(path, _read(path)).items():
             if name in merged and not np.array_equal(merged[name].astype(str), array.astype(str)):

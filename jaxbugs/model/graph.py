@@ -79,7 +79,7 @@ class Graph:
         def absorb(closed: Any) -> None:
             jaxpr = getattr(closed, "jaxpr", closed)
             for constant in getattr(closed, "consts", ()):
-                is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
+                is_key = isinstance(constant, jax.Array) and jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
                 digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
             if closed is not self.closed:
                 digest.update(repr([name(variable) for variable in jaxpr.invars]).encode())
@@ -139,6 +139,7 @@ class Graph:
         uses = []
         for equation in self.jaxpr.eqns:
             kind, params = equation.primitive.name, equation.params
+            places: list[tuple[Any, int, int | None]]
             if kind == "dynamic_slice":
                 places = [(variable, axis, None) for axis, variable in enumerate(equation.invars[1:])]
             elif kind == "gather" and params["mode"] == jax.lax.GatherScatterMode.PROMISE_IN_BOUNDS:

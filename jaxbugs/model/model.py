@@ -63,11 +63,8 @@ class Model:
 
     def declare(self, name: str, earlier: Values, data: Values) -> Declaration:
         declared, seen = self.params[name], Lookup(f"parameter, among those declared before {name!r}, named", earlier)
-        if (
-            isinstance(declared, type)
-            or getattr(declared, "__module__", "") == Support.__module__
-            and callable(declared)
-        ):
+        is_ours = getattr(declared, "__module__", "") == Support.__module__
+        if isinstance(declared, type) or (is_ours and callable(declared)):
             raise InputError(f"Call {declared.__name__} in the declaration of {name!r}: {declared.__name__}(...).")
         if callable(declared) and not hasattr(declared, "log_prob"):
             declared = declared(seen, data)

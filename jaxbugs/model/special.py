@@ -86,18 +86,14 @@ def times_log(factor: Array, x: Array) -> Array:
     return factor * jnp.log(jnp.where((factor == 0) & (x == 0), 1.0, x))
 
 
+def times_log_complement(factor: Array, x: Array) -> Array:
+    """factor * log(1 - x), likewise, and precise for a tiny x."""
+    return factor * jnp.log1p(-jnp.where((factor == 0) & (x == 1), 0.0, x))
+
+
 def times(factor: Array, log_x: Array) -> Array:
     """factor * log_x, where 0 * -inf is 0."""
     return factor * jnp.where(factor == 0, 0.0, log_x)
-
-
-@jax.custom_jvp
-def softplus(x: Array) -> Array:
-    """log(1 + exp(x)), whose derivative shares the one exponential."""
-    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
-
-
-softplus.defjvps(lambda tangent, _, x: tangent * sigmoid(x))
 
 
 @jax.custom_jvp
@@ -107,6 +103,15 @@ def sigmoid(x: Array) -> Array:
 
 
 sigmoid.defjvps(lambda tangent, _, x: tangent * jnp.exp(-jnp.abs(x)) / (1 + jnp.exp(-jnp.abs(x))) ** 2)
+
+
+@jax.custom_jvp
+def softplus(x: Array) -> Array:
+    """log(1 + exp(x)), whose derivative shares the one exponential."""
+    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
+
+
+softplus.defjvps(lambda tangent, _, x: tangent * sigmoid(x))
 
 
 def log1mexp(x: Array) -> Array:
@@ -126,5 +131,5 @@ _UP, _DOWN = 1 + 1e-5, 1 - 1e-5
 beta_cdf.defjvps(
     lambda t, _, a, b, x: t * (beta_cdf(a * _UP, b, x) - beta_cdf(a * _DOWN, b, x)) / (a * (_UP - _DOWN)),
     lambda t, _, a, b, x: t * (beta_cdf(a, b * _UP, x) - beta_cdf(a, b * _DOWN, x)) / (b * (_UP - _DOWN)),
-    lambda t, _, a, b, x: t * jnp.exp(times_log(a - 1, x) + times_log(b - 1, 1 - x) - log_beta(a, b)),
+    lambda t, _, a, b, x: t * jnp.exp(times_log(a - 1, x) + times_log_complement(b - 1, x) - log_beta(a, b)),
 )

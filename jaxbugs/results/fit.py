@@ -44,6 +44,7 @@ class Fit:
     run: Run
     converged: bool
     warnings: list[str]
+    state: dict[str, np.ndarray]  # the sampler's, after the last draw
     model: Model | None = None  # a loaded fit has one only if it is given
     table: Table = field(default_factory=dict)  # the summary, as far as it has been computed
 

@@ -33,7 +33,8 @@ def _own_name(stored: str) -> str:
 def _group(arrays: Mapping[str, np.ndarray], leading: tuple[str, ...]) -> "xr.Dataset":
     import xarray as xr
 
-    variables, coordinates = {}, {}
+    variables = {}
+    coordinates: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
         stored = _file_name(name)
         variables[stored] = (*leading, *(f"{stored}_dim_{axis}" for axis in range(array.ndim - len(leading)))), array
@@ -51,6 +52,7 @@ def to_tree(fit: Fit) -> "xr.DataTree":
         ),
         "posterior": _group(fit.draws, ("chain", "draw")),
         "sample_stats": _group(fit.stats, ("chain", "draw")),
+        "sampler_state": _group(fit.state, ()),
         "observed_data": _group({name: fit.data[name] for name in fit.run.observed}, ()),
         "constant_data": _group({name: array for name, array in fit.data.items() if name not in fit.run.observed}, ()),
     }
@@ -74,9 +76,9 @@ def load(path: PathLike, model: Model | None = None) -> Fit:
             if version > FORMAT_VERSION:
                 raise InputError(f"{path} has format {version}, from a newer jaxbugs. Upgrade to open it.")
             record = json.loads(tree.attrs["jaxbugs"])
-            draws, stats, observed, constant = (
+            draws, stats, state, observed, constant = (
                 {_own_name(str(name)): _plain(variable.values) for name, variable in tree[group].data_vars.items()}
-                for group in ("posterior", "sample_stats", "observed_data", "constant_data")
+                for group in ("posterior", "sample_stats", "sampler_state", "observed_data", "constant_data")
             )
     except InputError:
         raise
@@ -87,7 +89,7 @@ def load(path: PathLike, model: Model | None = None) -> Fit:
     run: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value for name, value in record["run"].items()
     }
-    return Fit(draws, stats, observed | constant, Run(**run), record["converged"], record["warnings"], model)
+    return Fit(draws, stats, observed | constant, Run(**run), record["converged"], record["warnings"], state, model)
 
 
 def _plain(array: np.ndarray) -> np.ndarray:

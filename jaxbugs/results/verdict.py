@@ -73,7 +73,8 @@ def _rhat_limit(ess: np.ndarray, chains: int) -> np.ndarray:
     # R-hat squared is about 1 + chi-squared / ESS. Its quantile is Wilson and Hilferty's.
     df = 2 * chains - 1
     chi_squared = df * (1 - 2 / (9 * df) + NormalDist().inv_cdf(1 - 0.005 / count) * np.sqrt(2 / (9 * df))) ** 3
-    return np.clip(np.sqrt(1 + chi_squared * (df + 1) / df / ess), MAX_RHAT, 1.03)
+    folded_ess = ess / 2  # R-hat also covers distances from the median, which mix about half as fast as the tails
+    return np.clip(np.sqrt(1 + chi_squared * (df + 1) / df / folded_ess), MAX_RHAT, 1.03)
 
 
 def _locate(values: Mapping[str, np.ndarray], row: int) -> tuple[str, np.ndarray]:

@@ -27,6 +27,13 @@ class Cohort(NamedTuple):
     def size(self) -> int:
         return len(self.member)
 
+    def snapshot(self, index: int) -> dict[str, np.ndarray]:
+        """Where one data set's chains stand, and all that warm-up learned for them."""
+        parts = {"seeds": self.seeds, "iteration": self.iteration}
+        for record in (self.state, self.centring, self.metric, self.tuning):
+            parts |= record._asdict()
+        return {name: np.array(array[index]) for name, array in parts.items()}
+
     def tuned(self, **values: Any) -> "Cohort":
         changes = {name: np.full_like(getattr(self.tuning, name), value) for name, value in values.items()}
         return self._replace(tuning=self.tuning._replace(**changes))

@@ -185,7 +185,15 @@ class Driver:
             reported=options.monitor or self.stored,
         )
         return Fit(
-            values, statistics, bound.data, run, converged, bound.warnings + warnings, self.structure.model, own_table
+            draws=values,
+            stats=statistics,
+            data=bound.data,
+            run=run,
+            converged=converged,
+            warnings=bound.warnings + warnings,
+            state=cohort.snapshot(index),
+            model=self.structure.model,
+            table=own_table,
         )
 
 

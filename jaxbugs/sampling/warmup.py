@@ -54,14 +54,11 @@ def warm_up(
     for _ in range(_EXTRA_WINDOWS if options.warmup is None else 0):
         if not unsettled.any():
             break
-        late, window = engine.advance(kernel, take(cohort, unsettled), counts[-1], adapt=True)
-        late, still = _learn(engine, late, window, rough, rescue=True)
-        if late.metric.basis.shape[1] > cohort.metric.basis.shape[1] and not unsettled.all():
-            late = late._replace(
-                metric=take(cohort.metric, unsettled)._replace(dense=late.metric.dense, scale=late.metric.scale)
-            )
-        cohort, unsettled = put(cohort, unsettled, late), put(unsettled, unsettled, still)
-    yield from _choose_kernel(engine, options, kernel, cohort.tuned(max_depth=MAX_DEPTH), final)
+        if not unsettled.all():
+            yield from _choose_kernel(engine, options, kernel, take(cohort, ~unsettled), final)
+        cohort, window = engine.advance(kernel, take(cohort, unsettled), counts[-1], adapt=True)
+        cohort, unsettled = _learn(engine, cohort, window, rough, rescue=True)
+    yield from _choose_kernel(engine, options, kernel, cohort, final)
 
 
 def _window_lengths(total: int) -> list[int]:
@@ -95,6 +92,7 @@ def _choose_kernel(
     engine: Engine, options: Options, kernel: Kernel, cohort: Cohort, count: int
 ) -> Iterator[tuple[Kernel, Cohort]]:
     """Settle the step size. Where NUTS finds nothing hard, HMC does the same job with less work."""
+    cohort = cohort.tuned(max_depth=MAX_DEPTH)
     if count == 0:
         yield Hmc() if options.kernel == "hmc" else kernel, cohort
         return

@@ -7,7 +7,16 @@ from jax.scipy import special
 
 from jaxbugs.model.distributions.base import POSITIVE, REAL, Distribution
 from jaxbugs.model.distributions.real_line import Cauchy, Normal
-from jaxbugs.model.special import Array, as_float, beta_cdf, log_beta, log_gamma, softplus, times_log
+from jaxbugs.model.special import (
+    Array,
+    as_float,
+    beta_cdf,
+    log_beta,
+    log_gamma,
+    softplus,
+    times_log,
+    times_log_complement,
+)
 from jaxbugs.model.supports import Interval, Shape, ShapeLike, Support
 
 
@@ -228,7 +237,7 @@ class Beta(Distribution):
         return jnp.log(self.a / self.b), self.a * self.b / (self.a + self.b)
 
     def _log_prob(self, x: Array) -> Array:
-        return times_log(self.a - 1, x) + times_log(self.b - 1, 1 - x) - log_beta(self.a, self.b)
+        return times_log(self.a - 1, x) + times_log_complement(self.b - 1, x) - log_beta(self.a, self.b)
 
     def _free_log_prob(self, free: Array, value: Array) -> Array:
         # 1 - value rounds to zero long before the density does.

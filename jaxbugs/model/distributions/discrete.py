@@ -17,7 +17,17 @@ from jaxbugs.model.distributions.base import (
     event_shape_of,
     one_of,
 )
-from jaxbugs.model.special import Array, beta_cdf, log_gamma, log_rising, sigmoid, softplus, times, times_log
+from jaxbugs.model.special import (
+    Array,
+    beta_cdf,
+    log_gamma,
+    log_rising,
+    sigmoid,
+    softplus,
+    times,
+    times_log,
+    times_log_complement,
+)
 from jaxbugs.model.supports import CountVectors, Integers, Shape, ShapeLike, Support
 
 _LARGE_RATE = 1e4
@@ -120,7 +130,7 @@ class Binomial(Distribution):
     def _log_sequence(self, x: Array) -> Array:
         """The log probability of one particular order of x successes."""
         if "probs" in self.arguments:
-            return times_log(x, self.probs) + times_log(self.n - x, 1 - self.probs)
+            return times_log(x, self.probs) + times_log_complement(self.n - x, self.probs)
         return -times(x, softplus(-self.logits)) - times(self.n - x, softplus(self.logits))
 
     def _log_prob(self, x: Array) -> Array:

@@ -20,7 +20,9 @@ class Hmc:
         steps = lax.clamp(1.0, lax.ceil(time / tuning.step_size), (1 << tuning.max_depth) - 1.0)
         step_size = lax.min(time / steps, tuning.step_size)
         steps = steps.astype(np.int64)
-        end = lax.fori_loop(np.int64(0), steps, lambda _, end: leapfrog(*end, target, step_size), (state, momentum))
+        end = lax.fori_loop(
+            np.int64(0), steps, lambda _, end: leapfrog(end[0], end[1], target, step_size), (state, momentum)
+        )
         initial_energy = energy(state, momentum)
         gain = initial_energy - energy(*end)
         divergent = diverges(gain)

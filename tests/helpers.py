@@ -1,0 +1,61 @@
+"""What many tests share: fits of the examples, and comparison with exact answers in Monte Carlo errors."""
+
+import contextlib
+import functools
+import io
+import warnings
+
+import numpy as np
+import pytest
+
+import jaxbugs as jb
+from bench.harness import ROOT
+from bench.reference import QUANTILES, effective_size, errors, load_example, tolerance
+from jaxbugs.cli.main import main
+
+SHARED = ROOT.parent / "shared"
+# These examples ship with simulated stand-ins, which their references do not describe.
+BORROWED_DATA = ("gaussian_mixture", "hemlock_linear", "hemlock_nonlinear")
+
+
+def example(name):
+    """An example's model, the data that its reference describes, and that reference."""
+    model, data, reference = load_example(name)
+    if name in BORROWED_DATA:
+        if not (path := SHARED / "examples" / name / "data.json").exists():
+            pytest.skip(f"the published data of {name} are not distributed with jaxbugs")
+        data = jb.read_data(path)
+    return model, data, reference
+
+
+@functools.cache
+def example_fit(name):
+    model, data, _ = example(name)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", jb.DataWarning)
+        return jb.sample(model, data, seed=1)
+
+
+def gaps_from(draws, exact, with_mean=True):
+    """The errors of draws (chain, draw) against a frozen SciPy distribution."""
+    node = {name: exact.ppf(probability) for name, probability in QUANTILES.items()}
+    return errors(draws, node | {"mean": exact.mean() if with_mean else None}, with_mean)
+
+
+def assert_follows(draws, exact, with_mean=True, comparisons=4):
+    gaps = gaps_from(draws, exact, with_mean)
+    assert max(map(abs, gaps.values())) < tolerance(comparisons), gaps
+
+
+def assert_mean(draws, exact, own_error=0.0):
+    draws = np.asarray(draws, float)
+    error = np.hypot(draws.std() / np.sqrt(effective_size(draws)), own_error)
+    assert abs(draws.mean() - exact) <= 4 * error, (draws.mean(), exact, error)
+
+
+def command(*arguments):
+    """The exit status, standard output and standard error of `jaxbugs ARGUMENTS`."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), pytest.raises(SystemExit) as stop:
+        main(list(map(str, arguments)))
+    return stop.value.code, out.getvalue(), err.getvalue()
