@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 from statistics import NormalDist
 from typing import Any
 
@@ -18,7 +17,7 @@ QUANTILES = {"q2.5": 0.025, "q50": 0.5, "q97.5": 0.975}
 def load_example(name: str) -> tuple[jb.Model, dict[str, np.ndarray], dict[str, Any]]:
     """An example's model, data and reference."""
     folder = ROOT / "models" / name
-    model = runpy.run_path(str(folder / "model.py"))["model"]
+    model = jb.load_model(folder)
     return model, jb.read_data(folder / "data.json"), json.loads((folder / "reference.json").read_text())
 
 

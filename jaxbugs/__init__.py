@@ -1,10 +1,14 @@
 """Fast MCMC in JAX that needs no tuning."""
 
+import importlib
+from types import ModuleType
+
 import jax
 
 from jaxbugs import dist
 from jaxbugs.data.readers import read_data
 from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning
+from jaxbugs.loading import load_model
 from jaxbugs.model.model import Model
 from jaxbugs.model.supports import covariance, interval, ordered, positive, real, simplex
 from jaxbugs.results.fit import Fit
@@ -24,6 +28,7 @@ __all__ = [
     "dist",
     "interval",
     "load",
+    "load_model",
     "ordered",
     "positive",
     "read_data",
@@ -34,3 +39,10 @@ __all__ = [
 
 jax.config.update("jax_enable_x64", True)
 compile_cache.enable()
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`checks` and `plots` load on first use, since a plain run needs neither SciPy nor Matplotlib."""
+    if name in ("checks", "plots"):
+        return importlib.import_module(f"jaxbugs.{name}")
+    raise AttributeError(f"module 'jaxbugs' has no attribute {name!r}")

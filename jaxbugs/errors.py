@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import psutil
 
 
 class InputError(ValueError):
@@ -65,3 +66,10 @@ def require_probability(name: str, value: float) -> float:
     if not 0 < value < 1:
         raise InputError(f"{name} must lie between 0 and 1, such as 0.95, not {value!r}.")
     return value
+
+
+def require_memory(needed: int, what: str, advice: str) -> None:
+    if needed > (total := psutil.virtual_memory().total):
+        raise InputError(
+            f"{what} would need {needed / 1e9:,.1f} GB, and this computer has {total / 1e9:,.1f} GB. {advice}"
+        )

@@ -11,8 +11,10 @@ import pytest
 import jaxbugs as jb
 from bench.harness import ROOT
 from bench.reference import QUANTILES, effective_size, errors, load_example, tolerance
+from jaxbugs import dist
 from jaxbugs.cli.main import main
 
+EXAMPLES = sorted(path.parent.name for path in ROOT.glob("models/*/reference.json"))
 SHARED = ROOT.parent / "shared"
 # These examples ship with simulated stand-ins, which their references do not describe.
 BORROWED_DATA = ("gaussian_mixture", "hemlock_linear", "hemlock_nonlinear")
@@ -34,6 +36,25 @@ def example_fit(name):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", jb.DataWarning)
         return jb.sample(model, data, seed=1)
+
+
+@functools.cache
+def survey_fit():
+    """Simulated counts at 30 sites on 3 visits, some never made, and a second variable for each site."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=30)
+    y = random.poisson(np.exp(1 + 0.5 * x)[:, None], (30, 3)).astype(float)
+    y[::4, 1] = np.nan
+    model = jb.Model(
+        params={"a": dist.Normal(0, 5), "b": dist.Normal(0, 5)},
+        likelihood=lambda p, data: {
+            "y": dist.Poisson(log_rate=(p["a"] + p["b"] * data["x"])[:, None]),
+            "size": dist.Normal(p["a"], 1),
+        },
+    )
+    return jb.sample(
+        model, {"x": x, "y": y, "size": random.normal(1, 1, 30), "habitat": ["bog", "wood", "wood"] * 10}, seed=1
+    )
 
 
 def gaps_from(draws, exact, with_mean=True):

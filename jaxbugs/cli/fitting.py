@@ -11,6 +11,7 @@ from jaxbugs.cli import inputs
 from jaxbugs.cli.output import UNTRUSTED, fit_record, print_json
 from jaxbugs.data.readers import read_data, read_inits
 from jaxbugs.files import require_writable
+from jaxbugs.loading import load_model
 from jaxbugs.results.storage import load
 from jaxbugs.sampling.single import sample
 
@@ -36,7 +37,7 @@ def run(
         require_writable(output, overwrite)
     with contextlib.redirect_stdout(sys.stderr):  # whatever the model prints must not spoil the results
         fit = sample(
-            inputs.load_model(model),
+            load_model(model),
             read_data(*data or inputs.default_data(model)),
             inits=read_inits(*inits or []),
             monitor=inputs.split_names(monitor),
@@ -58,7 +59,7 @@ def run(
 
 
 def summary(
-    fits: Annotated[list[Path], typer.Argument(metavar="FIT...", help="Saved fits.")],
+    fits: inputs.FitPaths,
     monitor: inputs.Monitor = None,
     hdi: Annotated[float | None, typer.Option(help="Add the shortest interval of this mass.")] = None,
     as_json: inputs.AsJson = False,

@@ -7,15 +7,15 @@ import warnings
 
 import typer
 
-from jaxbugs.cli import fitting
-from jaxbugs.cli.inputs import describe_failure
+from jaxbugs.cli import checking, fitting
 from jaxbugs.cli.output import BAD_INPUT, tell
 from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning
+from jaxbugs.loading import describe_failure
 
 app = typer.Typer(
     help="Fast MCMC that needs no tuning.", add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
-for command in (fitting.run, fitting.summary):
+for command in (fitting.run, fitting.summary, checking.check, checking.compare, checking.report):
     app.command()(command)
 
 

@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 
 from jaxbugs.results.fit import Fit, Names
-from jaxbugs.results.text import printable
+from jaxbugs.results.text import format_table, printable
 
 BAD_INPUT, UNTRUSTED = 2, 3
 
 
 def tell(message: object) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def print_rows(rows: list[dict[str, Any]]) -> None:
+    print(format_table(list(rows[0]), (list(row.values()) for row in rows)), end="\n\n")
 
 
 def print_json(content: Any) -> None:

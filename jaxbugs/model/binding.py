@@ -23,6 +23,7 @@ class BoundModel:
     structure: Structure
     data: dict[str, np.ndarray]
     arrays: Arrays  # with missing inputs filled in
+    unfilled: Arrays
     warnings: list[str]  # about the data
 
     @property
@@ -66,8 +67,8 @@ def checked_outline(model: Model, data: dict[str, np.ndarray]) -> Structure:
 
 def attach(structure: Structure, data: dict[str, np.ndarray]) -> BoundModel:
     """Bind data to a structure that was traced from data of the same shapes and constants."""
-    arrays = structure.arrays(data)
-    warnings = check_observed(structure, arrays)
-    arrays = fill_missing_inputs(structure, arrays)
+    unfilled = structure.arrays(data)
+    warnings = check_observed(structure, unfilled)
+    arrays = fill_missing_inputs(structure, unfilled)
     check_indices(structure, arrays)
-    return BoundModel(structure, data, arrays, warnings)
+    return BoundModel(structure, data, arrays, unfilled, warnings)

@@ -63,6 +63,10 @@ class Graph:
             for equation, repeats in _equations(self.jaxpr)
         )
 
+    def widest(self) -> int:
+        """The cells in its largest array."""
+        return max(math.prod(_shape(output)) for equation, _ in _equations(self.jaxpr) for output in equation.outvars)
+
     def primitives(self) -> set[str]:
         return {equation.primitive.name for equation, _ in _equations(self.jaxpr)}
 
@@ -157,6 +161,11 @@ class Graph:
         """The values of some intermediate variables. Inputs that they do not need may be left out."""
         arguments = [inputs.get(label, np.zeros(_shape(v), v.aval.dtype)) for v, label in self.labels.items()]
         return jax.core.eval_jaxpr(self.jaxpr.replace(outvars=list(variables)), self.closed.consts, *arguments)
+
+
+def evaluate_equation(equation: Any, inputs: Sequence[Array]) -> list[Array]:
+    outputs = equation.primitive.bind(*inputs, **equation.primitive.get_bind_params(equation.params))
+    return outputs if equation.primitive.multiple_results else [outputs]
 
 
 def refuse_bad_index(use: IndexUse, indices: np.ndarray) -> None:

@@ -74,6 +74,10 @@ class Structure:
     def cost(self) -> int:
         return self.graph.cost()
 
+    @functools.cached_property
+    def widest(self) -> int:
+        return max(self.graph.widest(), self.size)
+
     def arrays(self, data: dict[str, np.ndarray]) -> Arrays:
         observed = {
             name: data[name].astype(float, copy=False) for name, entry in self.observed.items() if entry.in_data

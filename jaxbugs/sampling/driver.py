@@ -63,7 +63,7 @@ class Driver:
         self.structure = engine.structure
         self.stored = options.stored(self.structure)
         self.generators = [noise.stream(options.seed, name) for name in names]
-        self.raw_arrays = stack([self.structure.arrays(bound.data) for bound in bounds])
+        self.raw_arrays = stack([bound.unfilled for bound in bounds])
 
     def run(self) -> Iterator[tuple[int, Fit | str]]:
         """Each data set's place with its fit, or with the reason why it has none, as they finish."""

@@ -6,9 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import psutil
-
-from jaxbugs.errors import InputError, require_count, unknown_name
+from jaxbugs.errors import InputError, require_count, require_memory, unknown_name
 from jaxbugs.model.structure import Structure
 
 KERNELS = ("auto", "nuts", "hmc", "slice")
@@ -49,11 +47,8 @@ class Options:
         return 8 * self.chains * (2 * self.first_draws * cells + self.thin * 4 * structure.size)
 
     def require_memory(self, structure: Structure) -> None:
-        if (needed := self.bytes_needed(structure)) > (total := psutil.virtual_memory().total):
-            raise InputError(
-                f"The draws would need {needed / 1e9:,.1f} GB, and this computer has {total / 1e9:,.1f} GB. Keep fewer "
-                "draws (with thin= for a long run), or leave large derived quantities out of monitor=."
-            )
+        advice = "Keep fewer draws (with thin= for a long run), or leave large derived quantities out of monitor=."
+        require_memory(self.bytes_needed(structure), "The draws", advice)
 
 
 def check_options(

@@ -18,6 +18,7 @@ from jaxbugs.sampling.cohort import Cohort, put, stack, take
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.kernels.base import State, Tuning
 from jaxbugs.sampling.metric import diagonal_metric
+from jaxbugs.sampling.placement import find_devices, place
 from jaxbugs.sampling.programs import Climb
 
 _LEAST_STARTS = 8
@@ -103,6 +104,16 @@ def find_starts(
         evaluations=first.count.sum(1),
     )
     return take(cohort, ~np.isin(cohort.member, list(failures))), failures
+
+
+def scattered_starts(bound: BoundModel, seed: int, count: int = 4) -> np.ndarray:
+    """Plausible positions that lie far apart, for an optimiser."""
+    engine = Engine(bound.structure, place(find_devices("auto", 0), False, count, None), lambda turns: None)
+    generators = [noise.stream(seed, "")]
+    cohort, failures = find_starts(engine, gather([bound], generators, count), [bound], generators, [], True)
+    if failures:
+        raise InputError(failures[0])
+    return cohort.state.position[0]
 
 
 def _choose(state: State, log_spread: np.ndarray, given: int, chains: int) -> np.ndarray:

@@ -3,11 +3,9 @@
 import numpy as np
 import pytest
 
-from bench.harness import ROOT
 from bench.reference import errors, from_zero, tolerance
-from tests.helpers import assert_mean, example, example_fit
+from tests.helpers import EXAMPLES, assert_mean, example, example_fit
 
-EXAMPLES = sorted(path.parent.name for path in ROOT.glob("models/*/reference.json"))
 # Where a reference's notes report heavy tails, quantiles alone are compared.
 HEAVY_TAILED = {"dugongs": ("alpha", "beta"), "rats_linear": ("sigma2",), "ticks_hierarchical": ("a", "b")}
 

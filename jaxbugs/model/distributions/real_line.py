@@ -40,11 +40,11 @@ class _Symmetric(Distribution):
     def stand_in(self) -> tuple[Array, Array]:
         return self.loc, 1 / self.scale**2
 
-    def _standardise(self, x: Array) -> Array:
+    def standardise(self, x: Array) -> Array:
         return (x - self.loc) * (1 / self.scale)  # the reciprocal is often one scalar, and its gradient is cheaper
 
     def _log_prob(self, x: Array) -> Array:
-        return self._standard_log_prob(self._standardise(x)) - jnp.log(self.scale)
+        return self._standard_log_prob(self.standardise(x)) - jnp.log(self.scale)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return self.loc + self.scale * self._standard_sample(key, shape)
@@ -53,10 +53,10 @@ class _Symmetric(Distribution):
         return self.loc
 
     def _log_cdf(self, x: Array) -> Array:
-        return self._standard_log_cdf(self._standardise(x))
+        return self._standard_log_cdf(self.standardise(x))
 
     def _log_sf(self, x: Array) -> Array:
-        return self._standard_log_cdf(-self._standardise(x))
+        return self._standard_log_cdf(-self.standardise(x))
 
     def _standard_log_prob(self, z: Array) -> Array:
         raise NotImplementedError

@@ -1,0 +1,128 @@
+"""One table over several models of the same data."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+from jaxbugs.checks.accuracy import accuracy
+from jaxbugs.checks.deviance import dic
+from jaxbugs.checks.elpd import Elpd, loo, standard_error, waic
+from jaxbugs.checks.estimates import MaximumLikelihood
+from jaxbugs.checks.groups import By
+from jaxbugs.checks.posterior import Fitted, Posterior, posterior_of, require_same_data
+from jaxbugs.errors import InputError, ReliabilityWarning, unknown_name
+
+Models = Mapping[str, Fitted] | Mapping[str, MaximumLikelihood]
+
+
+def compare(
+    models: Models, *, criterion: str | None = None, var: str | None = None, by: By = None, penalty: str = "plug_in"
+) -> pd.DataFrame:
+    """One row a model, best first. `attrs["warnings"]` lists the reasons for doubt.
+
+    Args:
+        models: fits, or maximum-likelihood estimates, by name.
+        criterion: what ranks them and gives the Akaike weights: "loo" (the default), "waic" or "dic" for fits;
+            "aic" (the default), "aicc" or "bic" for estimates.
+        by: groups that WAIC and LOO leave out whole.
+    """
+    if not isinstance(models, Mapping) or not models:
+        raise InputError('compare takes a dict of fits by name, such as {"linear": fit1, "quadratic": fit2}.')
+    estimates = {name: model for name, model in models.items() if isinstance(model, MaximumLikelihood)}
+    if 0 < len(estimates) < len(models):
+        raise InputError("compare takes fits or maximum-likelihood estimates, but not both at once.")
+    criteria = ("aic", "aicc", "bic") if estimates else ("loo", "waic", "dic")
+    if (criterion := (criterion or criteria[0]).lower()) not in criteria:
+        raise unknown_name("criterion", criterion, criteria)
+    if estimates:
+        table, doubts = _estimate_table(estimates)
+    else:
+        table, doubts = _fit_table(
+            {name: posterior_of(fit) for name, fit in models.items()}, criterion, var, by, penalty
+        )
+    for name in criteria:
+        if f"delta_{name}" not in table:
+            table.insert(table.columns.get_loc(name) + 1, f"delta_{name}", table[name] - table[name].min())
+    delta = table[f"delta_{criterion}"].to_numpy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        table["akaike_weight"], table["evidence_ratio"] = special.softmax(-delta / 2), np.exp(delta / 2)
+    table = table.sort_values(criterion, kind="stable").rename_axis("model")
+    table.attrs = {
+        "criterion": criterion,
+        "warnings": [f"{name}: {doubt}" for name in doubts for doubt in doubts[name]],
+    }
+    for doubt in table.attrs["warnings"]:
+        warnings.warn(doubt, ReliabilityWarning, stacklevel=2)
+    return table
+
+
+def _estimate_table(estimates: dict[str, MaximumLikelihood]) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    require_same_data({name: estimate.point for name, estimate in estimates.items()})
+    columns = ("deviance", "unknowns", "aic", "aicc", "bic")
+    rows = [[getattr(estimate, column) for column in columns] for estimate in estimates.values()]
+    return pd.DataFrame(rows, list(estimates), columns), {
+        name: estimate.warnings for name, estimate in estimates.items()
+    }
+
+
+def criteria_row(
+    posterior: Posterior, var: str | None, by: By, penalty: str
+) -> tuple[dict[str, Any], dict[str, Elpd], list[str]]:
+    """One model's figures, its pointwise criteria, and the reasons to doubt them."""
+    posterior = posterior.quietly()
+    deviance, scores = (
+        dic(posterior, penalty, var=var),
+        {"waic": waic(posterior, var=var, by=by), "loo": loo(posterior, var=var, by=by)},
+    )
+    row = {
+        "mean_deviance": deviance.mean_deviance,
+        "pd": deviance.pd,
+        "unknowns": posterior.structure.size,
+        "dic": deviance.dic,
+    }
+    figures = [np.nan] * 6
+    if all(posterior.structure.observed[name].family for name in posterior.variables(var, "A comparison")):
+        near = accuracy(posterior, var=var)
+        figures = [near.loss.g, near.loss.p, near.loss.d, near.r2, near.coverage, near.width]
+    row |= zip(("g", "p", "d", "r2", "coverage", "width"), figures, strict=True)
+    for name, score in scores.items():
+        row |= {name: score.ic, f"se_{name}": 2 * score.se}
+    return row, scores, list(dict.fromkeys(deviance.warnings + scores["waic"].warnings + scores["loo"].warnings))
+
+
+def _fit_table(
+    posteriors: dict[str, Posterior], criterion: str, var: str | None, by: By, penalty: str
+) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    require_same_data(posteriors, var)
+    rows, scores, doubts = zip(
+        *(criteria_row(posterior, var, by, penalty) for posterior in posteriors.values()), strict=True
+    )
+    table = pd.DataFrame(rows, list(posteriors))
+    pointwise = {name: np.stack([score[name].pointwise for score in scores]) for name in ("waic", "loo")}
+    for name, elpd in pointwise.items():
+        gaps, place = -2 * (elpd - elpd[elpd.sum(1).argmax()]), table.columns.get_loc(f"se_{name}") + 1
+        table.insert(place, f"se_delta_{name}", list(map(standard_error, gaps)))
+        table.insert(place, f"delta_{name}", gaps.sum(1))
+    table["stacking_weight"] = stacking_weights(pointwise["waic" if criterion == "waic" else "loo"])
+    return table, dict(zip(posteriors, doubts, strict=True))
+
+
+def stacking_weights(elpd: np.ndarray) -> np.ndarray:
+    """The mixture of models, from (model, unit), that predicts held-out units best (Yao et al., 2018)."""
+    densities, count = np.exp(elpd - elpd.max(0)), len(elpd)
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        # The penalty on the total puts the optimum on the simplex, so bounds alone suffice.
+        mixture = weights @ densities
+        return weights.sum() - np.log(mixture).mean(), 1 - (densities / mixture).mean(1)
+
+    options = {"ftol": 1e-15, "gtol": 1e-10}
+    weights = optimize.minimize(
+        loss, np.full(count, 1 / count), jac=True, bounds=[(1e-12, None)] * count, options=options
+    ).x
+    weights = np.where(weights > 1e-11, weights, 0)
+    return weights / weights.sum()

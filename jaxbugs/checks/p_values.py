@@ -1,0 +1,193 @@
+"""Bayesian p-values: how often a statistic of the replicates reaches that of the observations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbugs.checks.groups import By, Groups, find_groups, labelled, require_axis
+from jaxbugs.checks.posterior import Fitted, Posterior, posterior_of
+from jaxbugs.checks.quantities import names_read
+from jaxbugs.checks.replicates import replicated_cells
+from jaxbugs.checks.statistics import built_in, takes_mean
+from jaxbugs.errors import InputError
+from jaxbugs.model.special import Array
+from jaxbugs.model.values import Lookup, is_text
+
+MISFIT = 0.025  # in either tail
+_BATCHES = 40  # whose means give the Monte Carlo error
+_TIE = 1e-12  # the same values in another order may round differently
+_KEPT_VALUES = 2**23
+
+
+@dataclass(frozen=True)
+class PValue:
+    """Each figure is a Series where groups were asked for."""
+
+    statistic: str
+    value: Any  # P(T(yrep) >= T(y))
+    at_most: Any  # P(T(yrep) <= T(y))
+    mcse: Any
+    misfit: Any  # whether either is below 0.025, which ties alone never cause
+    # T(y) and T(yrep) as (draw,) or (draw, group); None beyond 8 million values.
+    observed: np.ndarray | None = field(repr=False)
+    replicated: np.ndarray | None = field(repr=False)
+    warnings: list[str]
+
+
+class _Layout:
+    """Which cells each group's statistic sees. Groups of one size are computed together."""
+
+    def __init__(self, posterior: Posterior, name: str, by: By, sum_over: int | None) -> None:
+        self.seen = ~np.isnan(posterior.bound.arrays.observed[name])
+        self.axis = None if sum_over is None else require_axis("sum_over", sum_over, name, self.seen.shape)
+        present = self.seen if self.axis is None else self.seen.any(self.axis)
+        self.shape = present.shape
+        self.groups: Groups = find_groups(by, {name: present}, posterior.bound.data)
+        self.is_whole = by is None and bool(present.all())
+        cells = np.flatnonzero(present)
+        cells = cells[np.argsort(self.groups.codes[cells], kind="stable")]
+        sizes = np.bincount(self.groups.codes[cells])
+        members = [np.flatnonzero(sizes == size) for size in np.unique(sizes)]
+        self.buckets = [
+            (own, cells[(np.cumsum(sizes) - sizes)[own, None] + np.arange(sizes[own[0]])]) for own in members
+        ]
+
+    def totals(self, flat: np.ndarray) -> np.ndarray:
+        """(draw, cell), summed over the axis if there is one."""
+        if self.axis is None:
+            return flat
+        return np.where(self.seen, flat.reshape(-1, *self.seen.shape), 0).sum(self.axis + 1).reshape(len(flat), -1)
+
+    def apply(self, statistic: Callable[[np.ndarray], Array]) -> np.ndarray:
+        """(draw, group), from a function of (group, cell) indices."""
+        with np.errstate(all="ignore"):
+            parts = [np.asarray(statistic(cells), float) for _, cells in self.buckets]
+        return np.concatenate(parts, 1)[:, np.argsort(np.concatenate([own for own, _ in self.buckets]))]
+
+    def pick(self, flat: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        return flat[:, None] if self.is_whole else flat[:, cells]
+
+
+class _UserStatistic:
+    """T(y, p, data) across draws and groups. Entries of p and data shaped like y are cut to the same cells."""
+
+    def __init__(self, function: Callable[..., Array], posterior: Posterior, layout: _Layout) -> None:
+        assert posterior.fit is not None
+        self.function, self.layout, self.data = function, layout, posterior.fit.data
+        self.draws = {name: array.reshape(-1, *array.shape[2:]) for name, array in posterior.fit.draws.items()}
+        self.columns = {name: a.ravel() for name, a in self.data.items() if a.shape == layout.shape and not is_text(a)}
+        first = {name: array[:1] for name, array in self.draws.items()}
+        blank, cells = np.zeros((1, int(np.prod(layout.shape)))), layout.buckets[0][1]
+        read = names_read(lambda seen: self._evaluate(blank, blank, first, cells, seen))
+        self.draws = {name: self.draws[name] for name in read}
+
+    def __call__(self, y: np.ndarray, mean: np.ndarray, span: slice, cells: np.ndarray) -> Array:
+        y = np.broadcast_to(y, (span.stop - span.start, y.shape[1]))
+        p = {name: array[span] for name, array in self.draws.items()}
+        return self._evaluate(y, mean if takes_mean(self.function) else y, p, cells, lambda p: Lookup("quantity", p))
+
+    def _evaluate(
+        self, y: np.ndarray, mean: np.ndarray, p: dict[str, Array], cells: np.ndarray, wrap: Callable[..., Any]
+    ) -> Array:
+        layout = self.layout
+
+        def at(y: Array, mean: Array, p: dict[str, Array], cells: Array, columns: dict[str, Array]) -> Array:
+            def cut(array: Array) -> Array:
+                return array.reshape(layout.shape) if layout.is_whole else array.ravel()[cells]
+
+            own = {name: cut(array) if array.shape == layout.shape else array for name, array in p.items()}
+            extra = {"mean": cut(mean)} if takes_mean(self.function) else {}
+            value = self.function(cut(y), wrap(own), Lookup("data entry", self.data | columns), **extra)
+            if jnp.shape(value) != ():
+                raise InputError(f"A statistic must return one number, but returned shape {jnp.shape(value)}.")
+            return value
+
+        # Not jitted: so the data stay concrete, and may serve as masks and sizes.
+        across_draws = jax.vmap(at, (0, 0, 0, None, None))
+        if len(cells) == 1:
+            columns = {} if layout.is_whole else {name: array[cells[0]] for name, array in self.columns.items()}
+            return across_draws(y, mean, p, cells[0], columns)[:, None]
+        columns = {name: array[cells] for name, array in self.columns.items()}
+        return jax.vmap(across_draws, (None, None, None, 0, 0), 1)(y, mean, p, cells, columns)
+
+
+def p_value(
+    fit: Fitted,
+    statistic: str | Callable[..., Array],
+    *,
+    var: str | None = None,
+    by: By = None,
+    sum_over: int | None = None,
+    q: float = 0.5,
+    seed: int | None = None,
+) -> PValue:
+    """P(T(yrep) >= T(y)), with ties counted as in BUGS.
+
+    Args:
+        statistic: a JAX function `T(y, p, data)`, which also gets the expected values if it takes `mean`; or one of
+            mean, sd, cv, min, max, quantile, zeros, sum_of_squares, chi_squared and freeman_tukey.
+        by: a data entry's name, an array of labels, or an axis. Each group gets its own p-value.
+        sum_over: an axis of y to total first, such as the visits to each site.
+        q: the probability of "quantile".
+    """
+    posterior = posterior_of(fit, seed)
+    name = posterior.variable(var, "A p-value")
+    layout = _Layout(posterior, name, by, sum_over)
+    function = built_in(statistic, q) if isinstance(statistic, str) else statistic
+    if not callable(function):
+        raise InputError(f"A statistic is a name or a function T(y, p, data), not {statistic!r}.")
+    title = statistic if isinstance(statistic, str) else getattr(statistic, "__name__", "T").replace("<lambda>", "T")
+    own = None if isinstance(statistic, str) else _UserStatistic(function, posterior, layout)
+    with_mean = takes_mean(function)
+
+    def evaluate(y: np.ndarray, mean: np.ndarray, span: slice) -> np.ndarray:
+        if own:
+            return layout.apply(lambda cells: own(y, mean, span, cells))
+        arrays = (y, mean) if with_mean else (y,)
+        return layout.apply(lambda cells: function(*(layout.pick(array, cells) for array in arrays)))
+
+    y = layout.totals(posterior.bound.arrays.observed[name].reshape(1, -1))
+    count, groups, size = posterior.count, layout.groups, layout.seen.size
+    batch = np.arange(count) * min(_BATCHES, count) // count
+    above, below = np.zeros((batch[-1] + 1, len(groups.labels))), np.zeros(len(groups.labels))
+    kept, span = [], slice(0, 0)
+    for chunk in posterior.chunks(replicated_cells, (name,), with_mean):
+        span, rows = slice(span.stop, span.stop + chunk.shape[1]), np.ascontiguousarray(chunk.T)
+        mean = layout.totals(rows[:, size:]) if with_mean else y
+        observed, replicated = np.broadcast_arrays(
+            evaluate(y, mean, span), evaluate(layout.totals(rows[:, :size]), mean, span)
+        )
+        _refuse_nan(title, name, observed, replicated, groups, by)
+        tied = np.isclose(replicated, observed, rtol=_TIE, atol=0)
+        np.add.at(above, batch[span], tied | (replicated > observed))
+        below += np.sum(tied | (replicated < observed), 0)
+        if count * len(below) <= _KEPT_VALUES:
+            kept.append(np.stack([observed, replicated]))
+
+    value, at_most = above.sum(0) / count, below / count
+    spread = np.var(above / np.bincount(batch)[:, None], 0) / max(len(above) - 1, 1)
+    pairs = np.concatenate(kept, 1)[..., 0 if by is None else slice(None)] if kept else (None, None)
+    return PValue(
+        statistic=title,
+        value=labelled(value, groups, by),
+        at_most=labelled(at_most, groups, by),
+        mcse=labelled(np.sqrt(np.maximum(spread, np.maximum(value * (1 - value), 1 / count) / count)), groups, by),
+        misfit=labelled(np.minimum(value, at_most) < MISFIT, groups, by),
+        observed=pairs[0],
+        replicated=pairs[1],
+        warnings=posterior.cautions(),
+    )
+
+
+def _refuse_nan(title: str, name: str, observed: np.ndarray, replicated: np.ndarray, groups: Groups, by: By) -> None:
+    for values, source in ((observed, "the observed"), (replicated, "a replicate of")):
+        if (undefined := np.isnan(values).any(0)).any():
+            where = "" if by is None else f" in group {groups.labels[undefined.argmax()]}"
+            raise InputError(
+                f"The statistic {title!r} is NaN for {source} {name!r}{where}, so it has no p-value. Look for 0 / 0, "
+                "such as the CV of all zeros or the sd of one value, or for the root of a negative number."
+            )

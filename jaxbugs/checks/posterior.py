@@ -1,0 +1,215 @@
+"""A fit joined to its model again, and the one way in which checks visit its draws: vectorised, a chunk at a time."""
+
+import functools
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import numpy as np
+
+from jaxbugs.errors import InputError, ReliabilityWarning, listing, require_count, unknown_name
+from jaxbugs.model import density
+from jaxbugs.model.binding import BoundModel, bind
+from jaxbugs.model.centring import Centring
+from jaxbugs.model.model import Values
+from jaxbugs.model.special import Array
+from jaxbugs.model.structure import Arrays, Structure
+from jaxbugs.results.fit import Fit
+from jaxbugs.threads import core_count, thread_map
+
+_CALL_CELLS = 2**20  # of the widest array in one compiled call
+_CALL_DRAWS = 500
+
+
+class Draw(NamedTuple):
+    """What a function of one draw is given."""
+
+    arrays: Arrays
+    p: Values
+    key: Array
+    shared: Any  # further arrays, the same for every draw
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    bound: BoundModel
+    draws: dict[str, np.ndarray]  # the parameters, as (draw, ...), one chain after another
+    seed: int
+    fit: Fit | None = None  # None where the draws are not a posterior's
+    quiet: bool = False  # the caller reports the doubts itself
+
+    @property
+    def count(self) -> int:
+        return len(next(iter(self.draws.values())))
+
+    @property
+    def structure(self) -> Structure:
+        return self.bound.structure
+
+    @property
+    def chains(self) -> int:
+        return len(self.fit.stats["lp"]) if self.fit else 1
+
+    def quietly(self) -> "Posterior":
+        return replace(self, quiet=True)
+
+    def describe(self, names: tuple[str, ...]) -> str:
+        """Which likelihood a criterion is of."""
+        return f"of {listing(names)}, given {listing(self.structure.blocks)}"
+
+    def subset(self, chosen: np.ndarray) -> "Posterior":
+        return replace(self, draws={name: array[chosen] for name, array in self.draws.items()})
+
+    def variables(self, var: str | None, need: str, simulated: bool = False) -> tuple[str, ...]:
+        """The entries of the likelihood that a check covers. `need` names the check, for errors."""
+        observed = self.structure.observed
+        if not observed:
+            raise InputError(
+                f"{need} needs a likelihood, and the model has only log_density. Move the data's part to "
+                'likelihood=lambda p, data: {"y": dist.Normal(...)}.'
+            )
+        if var is not None and var not in observed:
+            raise unknown_name("observed variable", var, observed)
+        names = tuple(sorted(observed)) if var is None else (var,)
+        if simulated and (bare := [name for name in names if observed[name].family is None]):
+            raise InputError(
+                f"{need} needs replicates of {bare[0]!r}, but its likelihood is a bare array of log-likelihoods. Give "
+                "it a distribution instead (any object with log_prob and sample serves)"
+                + (", or choose another variable with var=." if len(bare) < len(names) else ".")
+            )
+        return names
+
+    def variable(self, var: str | None, need: str) -> str:
+        """The one entry that is to be replicated."""
+        if var is None and len(self.structure.observed) > 1:
+            raise InputError(f"{need} is for one variable. Choose among {listing(self.structure.observed)} with var=.")
+        return self.variables(var, need, simulated=True)[0]
+
+    def present(self, name: str) -> np.ndarray:
+        """For each unit of an entry, whether it was observed."""
+        shape = self.structure.observed[name].unit_shape
+        if name not in self.bound.arrays.observed:
+            return np.ones(shape, bool)
+        values = self.bound.arrays.observed[name]
+        return ~np.isnan(values).any(tuple(range(len(shape), values.ndim)))
+
+    def chunk_size(self, width: int = 0) -> int:
+        cells = _CALL_CELLS * (1 if self._device().platform == "cpu" else 16)
+        return int(np.clip(cells // max(self.structure.widest, width), 1, min(_CALL_DRAWS, self.count)))
+
+    def chunks(
+        self, function: Callable[..., Array], *options: Any, shared: Any = None, width: int = 0
+    ) -> Iterator[np.ndarray]:
+        """`function(structure, draw, *options)`, which gives a vector, as (cell, draw) for each run of draws.
+
+        `width` is its widest array, if that is wider than the model's. Random numbers depend on the seed and the
+        draw's place alone, so every check sees the same replicates.
+        """
+        size = self.chunk_size(width)
+        common = jax.device_put((self.bound.arrays, shared, np.int64(self.seed)), self._device())
+        shapes = tuple((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(shared))
+        program = _program(self.structure, function, options, (size, shapes))
+
+        def call(start: int) -> np.ndarray:
+            places = np.minimum(np.arange(start, start + size), self.count - 1)
+            p = {name: array[places] for name, array in self.draws.items()}
+            return np.asarray(program(*common, p, places))[:, : self.count - start]
+
+        yield call(0)  # compiled once, before the threads want it
+        starts, together = range(size, self.count, size), min(core_count(), 8)
+        for first in range(0, len(starts), together):
+            yield from thread_map(call, starts[first : first + together])
+
+    def gather(self, chunks: Iterator[np.ndarray]) -> np.ndarray:
+        """All the chunks together, as (draw, cell)."""
+        result, done = None, 0
+        for chunk in chunks:
+            result = np.empty((self.count, len(chunk))) if result is None else result
+            result[done : (done := done + chunk.shape[1])] = chunk.T
+        return result
+
+    def cautions(self, *notes: str) -> list[str]:
+        """The reasons to doubt a result, each also issued as a warning."""
+        doubts = [note for note in notes if note]
+        if self.fit is not None and not self.fit.converged:
+            doubts.insert(0, "The fit did not converge, so its checks are not to be trusted either.")
+        for doubt in [] if self.quiet else doubts:
+            warnings.warn(doubt, ReliabilityWarning, stacklevel=4)
+        return doubts
+
+    def _device(self) -> Any:
+        wanted = self.fit.run.device.split()[0] if self.fit else "cpu"
+        return jax.local_devices(backend="cpu" if wanted == "cpu" else None)[0]
+
+
+Fitted: TypeAlias = Fit | Posterior
+
+
+def posterior_of(fit: Any, seed: int | None = None, bound: BoundModel | None = None) -> Posterior:
+    """`bound` spares the binding, where the caller has it."""
+    if isinstance(fit, Fit):
+        if fit.model is None:
+            raise InputError(
+                "This needs the model that made the fit: jb.load(path, model=model), or --model on the command line."
+            )
+        bound = bound or bind(fit.model, fit.data)
+        _require_same_model(fit, bound)
+        draws = {
+            name: fit.draws[name].reshape(fit.stats["lp"].size, *block.shape)
+            for name, block in bound.structure.blocks.items()
+        }
+        fit = Posterior(bound, draws, fit.run.seed, fit)
+    if not isinstance(fit, Posterior):
+        raise InputError(f"A check needs a Fit, as jb.sample returns, not {type(fit).__name__}.")
+    return fit if seed is None else replace(fit, seed=require_count("seed", seed, 0))
+
+
+def require_same_data(posteriors: Mapping[str, Posterior], var: str | None = None) -> None:
+    def observations(posterior: Posterior) -> dict[str, np.ndarray]:
+        """A bare log-likelihood that names no data is known only by its shape."""
+        observed = posterior.bound.arrays.observed
+        return {name: observed.get(name, posterior.present(name)) for name in posterior.variables(var, "A comparison")}
+
+    (first, expected), *others = ((name, observations(posterior)) for name, posterior in posteriors.items())
+    for other, found in others:
+        if set(found) != set(expected):
+            reason = f"one describes {listing(expected)}, and the other {listing(found)}"
+        elif unequal := [name for name in found if not np.array_equal(found[name], expected[name], equal_nan=True)]:
+            reason = f"their values of {unequal[0]!r} differ"
+        else:
+            continue
+        raise InputError(f"{first} and {other} are fits to different data, and cannot be compared: {reason}.")
+
+
+def _require_same_model(fit: Fit, bound: BoundModel) -> None:
+    """A fingerprint changes with JAX's version too, so the last word goes to the density at the chains' ends."""
+    structure, state = bound.structure, fit.state
+    if structure.fingerprint == fit.run.fingerprint:
+        return
+    shapes = {name: block.shape for name, block in structure.blocks.items()}
+    if shapes == {name: fit.draws[name].shape[2:] for name in fit.run.parameters} and (
+        (structure.size, structure.centring_size) == (state["position"].shape[1], len(state["shift"]))
+    ):
+        centring = Centring(*(state[name] for name in Centring._fields))
+        found = _densities(structure, len(state["position"]))(bound.arrays, state["position"], centring)
+        if np.allclose(found, state["log_density"], rtol=1e-9, atol=1e-7):
+            return
+    raise InputError(
+        "This is not the model that made the fit: it gives the draws another density. Has the model, or a variable "
+        "that its functions use, changed since?"
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _densities(structure: Structure, chains: int) -> Callable[..., Array]:
+    return jax.jit(jax.vmap(functools.partial(density.free_log_prob, structure), (None, 0, None)))
+
+
+@functools.lru_cache(maxsize=64)
+def _program(structure: Structure, function: Callable[..., Array], options: tuple, shapes: Any) -> Callable[..., Array]:
+    def at_draw(arrays: Arrays, shared: Any, seed: Array, p: Values, place: Array) -> Array:
+        return function(structure, Draw(arrays, p, jax.random.fold_in(jax.random.key(seed), place), shared), *options)
+
+    return jax.jit(jax.vmap(at_draw, (None, None, None, 0, 0), out_axes=1))

@@ -1,0 +1,69 @@
+"""New derived quantities from an existing fit."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbugs.errors import InputError, require_count
+from jaxbugs.model import model
+from jaxbugs.model.model import Values
+from jaxbugs.model.special import Array
+from jaxbugs.model.values import Lookup
+from jaxbugs.results.fit import Fit
+
+_CHUNK_CELLS = 2**21
+
+
+def names_read(evaluate: Callable[[Callable[[Values], Lookup]], Any]) -> set[str]:
+    """The stored quantities that a user's function asks for. `evaluate` passes them through the wrapper it is given."""
+    lookups = []
+
+    def wrap(p: Values) -> Lookup:
+        lookups.append(Lookup("quantity", p))
+        return lookups[-1]
+
+    jax.eval_shape(lambda: evaluate(wrap))
+    return lookups[-1].read
+
+
+def derive(fit: Fit, function: Callable[..., Values], *, seed: int | None = None) -> Fit:
+    """A copy of the fit, with the quantities of `function(p, data)` or `function(p, data, key)` added.
+
+    `p` holds every stored quantity. The model is not needed, so this works on any loaded fit.
+    """
+    if not callable(function):
+        raise InputError(f"derive needs a function of (p, data) that returns a dict, not {function!r}.")
+    shape = fit.stats["lp"].shape
+    draws = {name: array.reshape(shape[0] * shape[1], *array.shape[2:]) for name, array in fit.draws.items()}
+    seed = fit.run.seed if seed is None else require_count("seed", seed, 0)
+    data = Lookup(
+        "data entry", {name: a.item() if a.ndim == 0 and a.dtype.kind == "i" else a for name, a in fit.data.items()}
+    )
+
+    def at_draw(p: Values, place: Array) -> dict[str, Array]:
+        # Each call gets a stream of its own, so that quantities added one after another are independent.
+        return model.derive(
+            function, p, data, lambda: jax.random.fold_in(jax.random.fold_in(jax.random.key(~seed), len(draws)), place)
+        )
+
+    first = {name: array[0] for name, array in draws.items()}
+    width = max(
+        array.size for array in (*first.values(), *fit.data.values(), *jax.eval_shape(at_draw, first, 0).values())
+    )
+    size, count = max(1, min(_CHUNK_CELLS // max(width, 1), 1000)), shape[0] * shape[1]
+    program, added = jax.jit(jax.vmap(at_draw)), {}
+    for start in range(0, count, size):
+        places = np.minimum(np.arange(start, start + size), count - 1)
+        for name, values in program({name: array[places] for name, array in draws.items()}, places).items():
+            if name not in added:
+                added[name] = np.empty((count, *values.shape[1:]), values.dtype)
+            added[name][places] = values
+    return dataclasses.replace(
+        fit,
+        draws=fit.draws | {name: array.reshape(shape + array.shape[1:]) for name, array in added.items()},
+        run=dataclasses.replace(fit.run, reported=(*fit.run.reported, *added)),
+        table=dict(fit.table),
+    )

@@ -1,0 +1,124 @@
+"""The usual checks of one fit, with a verdict in plain words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxbugs.checks.accuracy import Accuracy, accuracy
+from jaxbugs.checks.deviance import PENALTIES, dic
+from jaxbugs.checks.elpd import Elpd, loo, waic
+from jaxbugs.checks.groups import By
+from jaxbugs.checks.p_values import MISFIT, PValue, p_value
+from jaxbugs.checks.posterior import Fitted, Posterior, posterior_of
+from jaxbugs.errors import InputError, listing
+
+_MEANINGS = {
+    "sd": "spread",
+    "cv": "relative spread",
+    "min": "smallest value",
+    "max": "largest value",
+    "zeros": "share of zeros",
+}
+
+
+@dataclass(frozen=True)
+class Review:
+    verdict: list[str]
+    p_values: dict[str, list[PValue]]  # for each variable
+    accuracy: dict[str, Accuracy]
+    criteria: list[dict[str, Any]]
+    loo: Elpd | None
+    warnings: list[str]  # including each check that could not be made, with the reason
+
+    def tables(self) -> dict[str, list[dict[str, Any]]]:
+        """The figures, as rows of plain values."""
+        p_values = [
+            {"variable": name, "statistic": result.statistic} | row
+            for name, results in self.p_values.items()
+            for result in results
+            for row in _rows(p=result.value, p_at_most=result.at_most, mcse=result.mcse, misfit=result.misfit)
+        ]
+        near = [
+            {"variable": name} | row
+            for name, a in self.accuracy.items()
+            for row in _rows(
+                r2=a.r2, bias=a.bias, coverage=a.coverage, width=a.width, g=a.loss.g, p=a.loss.p, d=a.loss.d
+            )
+        ]
+        return {"p_values": p_values, "accuracy": near, "criteria": self.criteria}
+
+
+def _rows(**figures: Any) -> list[dict[str, Any]]:
+    first = next(iter(figures.values()))
+    if np.ndim(first) == 0:
+        return [figures]
+    return [
+        {"group": group} | {name: series[group].item() for name, series in figures.items()} for group in first.index
+    ]
+
+
+def review(
+    fit: Fitted, *, var: str | None = None, by: By = None, statistics: list[str] | None = None, seed: int | None = None
+) -> Review:
+    """P-values for statistics that suit the data, observed against predicted, DIC, WAIC and LOO."""
+    posterior = posterior_of(fit, seed).quietly()
+    notes: list[str] = []
+
+    def attempt(check: Any, *arguments: Any, **options: Any) -> Any:
+        try:
+            result = check(posterior, *arguments, **options)
+        except InputError as error:
+            notes.append(str(error))
+            return None
+        notes.extend(result.warnings)
+        return result
+
+    names = posterior.variables(var, "A check") if posterior.structure.observed or var else ()
+    p_values, near = {}, {}
+    for name in names:
+        if posterior.structure.observed[name].family is None:
+            attempt(accuracy, var=name)
+            continue
+        # A mistake in what was asked for is an error, where a check that does not apply is a note.
+        near[name] = accuracy(posterior, var=name, by=by)
+        if statistics:
+            p_values[name] = [p_value(posterior, statistic, var=name, by=by) for statistic in statistics]
+        else:
+            results = (attempt(p_value, statistic, var=name, by=by) for statistic in _suitable(posterior, name))
+            p_values[name] = list(filter(None, results))
+    deviances = filter(None, (attempt(dic, penalty, var=var) for penalty in PENALTIES))
+    criteria = [{"criterion": f"DIC ({d.penalty})", "value": d.dic, "se": np.nan, "penalty": d.pd} for d in deviances]
+    scores = [attempt(check, var=var) for check in (waic, loo)] if names else [None]
+    criteria += [{"criterion": s.method, "value": s.ic, "se": 2 * s.se, "penalty": s.p} for s in scores if s]
+    return Review(_verdict(posterior, p_values), p_values, near, criteria, scores[-1], list(dict.fromkeys(notes)))
+
+
+def _suitable(posterior: Posterior, name: str) -> list[str]:
+    values, support = posterior.bound.arrays.observed[name], posterior.structure.observed[name].fixed_support
+    if support is None or not support.is_discrete:
+        return ["mean", "sd", "min", "max", "sum_of_squares"]
+    return ["mean", "freeman_tukey"] if np.nanmax(values) <= 1 else ["mean", "sd", "max", "zeros", "freeman_tukey"]
+
+
+def _verdict(posterior: Posterior, p_values: dict[str, list[PValue]]) -> list[str]:
+    assert posterior.fit is not None
+    if not posterior.fit.converged:
+        return ["Do not use these results: the sampler did not converge.", *posterior.fit.warnings]
+    lines = ["The sampler converged, so the estimates can be trusted for this model."]
+    for name, results in p_values.items():
+        faults = []
+        for result in (result for result in results if np.any(result.misfit)):
+            meaning = _MEANINGS.get(
+                result.statistic, "mean" if result.statistic == "mean" else f"{result.statistic} discrepancy"
+            )
+            if np.ndim(result.misfit):
+                faults.append(f"the {meaning} in group {listing(result.misfit.index[result.misfit], 5)}")
+            else:
+                side = "larger" if result.value < MISFIT else "smaller"
+                faults.append(f"the {meaning} ({side} than in its replicates, p = {result.value:.3f})")
+        if faults:
+            lines.append(f"The model fails to reproduce, in {name}: {'; '.join(faults)}.")
+        elif results:
+            lines.append(f"The model reproduces {name} in all {len(results)} statistics that were checked.")
+    return lines if p_values else [*lines, "Whether the model fits the data could not be checked."]
