@@ -6,7 +6,7 @@ import sys
 
 from bench.harness import Report, Settings
 
-SUITES = ("small", "hierarchical", "summary", "kernels")
+SUITES = ("small", "hierarchical", "summary", "kernels", "checks")
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("suites", nargs="+", choices=SUITES)

@@ -93,7 +93,8 @@ def posterior_mode(model: Model, data: Any = None, *, seed: int = 0) -> Estimate
 def huber(model: Model, data: Any, *, delta: float = 1.345, seed: int = 0) -> Estimate:
     """Minimise Huber's loss of (y - loc) / scale, with the `loc` and `scale` of the likelihood's distributions.
 
-    A scale that is a parameter is estimated too, by adding its log to the loss. `objective` is minus the loss.
+    The log of the scale is added to the loss, so a scale that is a parameter is estimated too.
+    `objective` is minus the loss.
     """
     if not delta > 0:
         raise InputError(f"delta must be positive, not {delta!r}.")

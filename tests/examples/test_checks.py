@@ -88,7 +88,8 @@ def outliers_mixture(results, reference):
     assert list(results["outliers"] + 1) == reference["outliers_mean_g_below_half"]
     for name, key in (("least squares", "ols"), ("Huber", "huber")):
         assert results["lines"][name] == pytest.approx({p: reference[key][p] for p in ("theta0", "theta1")}, rel=1e-4)
-    assert -results["huber"].objective == pytest.approx(reference["huber"]["minimum"], rel=1e-5)
+    log_scales = np.log(results["huber"].point.bound.data["e"]).sum()  # a constant that the reference leaves out
+    assert -results["huber"].objective - log_scales == pytest.approx(reference["huber"]["minimum"], rel=1e-5)
 
 
 def poisson_regression(results, reference):

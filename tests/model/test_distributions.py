@@ -7,6 +7,7 @@ from scipy import stats
 
 import jaxbugs as jb
 from jaxbugs import dist
+from jaxbugs.model.distributions.variates import poisson_quantile
 
 COV = np.array([[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 0.5]])
 LOC = np.array([1.0, -2.0, 0.5])
@@ -157,3 +158,17 @@ def test_certain_events_have_zero_log_density_and_finite_gradients():
 def test_bad_arguments_are_named(make, message):
     with pytest.raises(jb.InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize(("rate", "error"), [(0.0, 1e-11), (0.001, 1e-11), (29.9, 1e-11), (30, 1e-5), (1e4, 1e-9)])
+def test_poisson_variates_have_the_right_distribution_function(rate, error):
+    exact = stats.poisson(rate)
+    counts = np.unique(exact.ppf(np.linspace(1e-4, 1 - 1e-4, 999)))
+    assert (poisson_quantile(rate, exact.cdf(counts) - error) == counts).all()
+    assert (poisson_quantile(rate, exact.cdf(counts - 1) + error) == counts).all()
+
+
+@pytest.mark.parametrize("concentration", [0.05, 1.0, 7.0, 1e9])
+def test_gamma_variates_have_the_right_distribution(concentration):
+    draws = dist.Gamma(concentration).sample(jax.random.key(0), 200_000)
+    assert stats.kstest(draws, stats.gamma(concentration).cdf).pvalue > 1e-4

@@ -7,6 +7,7 @@ from jax.scipy import special
 
 from jaxbugs.model.distributions.base import POSITIVE, REAL, Distribution
 from jaxbugs.model.distributions.real_line import Cauchy, Normal
+from jaxbugs.model.distributions.variates import draw_gamma
 from jaxbugs.model.special import (
     Array,
     as_float,
@@ -48,7 +49,7 @@ class Gamma(_Positive):
         return jnp.sum(self._constant() + self.concentration * free - self.rate * value)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
-        return jax.random.gamma(key, self.concentration, shape) / self.rate
+        return draw_gamma(key, self.concentration, shape) / self.rate
 
     def _mean(self) -> Array:
         return self.concentration / self.rate

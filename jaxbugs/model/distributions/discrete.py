@@ -17,6 +17,7 @@ from jaxbugs.model.distributions.base import (
     event_shape_of,
     one_of,
 )
+from jaxbugs.model.distributions.variates import draw_gamma, draw_poisson
 from jaxbugs.model.special import (
     Array,
     beta_cdf,
@@ -29,18 +30,6 @@ from jaxbugs.model.special import (
     times_log_complement,
 )
 from jaxbugs.model.supports import CountVectors, Integers, Shape, ShapeLike, Support
-
-_LARGE_RATE = 1e4
-
-
-def _draw_poisson(key: Array, rate: Array, shape: Shape) -> Array:
-    # jax.random.poisson works in float32, which distorts the variance at large rates. There the Cornish-Fisher
-    # expansion is closer: its distribution function is within 1e-7 of the truth.
-    small_key, large_key = jax.random.split(key)
-    z, root = jax.random.normal(large_key, shape), jnp.sqrt(rate)
-    large = jnp.round(rate + root * z + (z**2 - 1) / 6 - (z**3 + 2 * z) / (72 * root))
-    is_small = rate < _LARGE_RATE
-    return jnp.where(is_small, jax.random.poisson(small_key, jnp.where(is_small, rate, 1.0), shape), large)
 
 
 class Poisson(Distribution):
@@ -61,7 +50,7 @@ class Poisson(Distribution):
         return events - self._mean() - log_gamma(x + 1)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
-        return _draw_poisson(key, self._mean(), shape)
+        return draw_poisson(key, self._mean(), shape)
 
     def _mean(self) -> Array:
         return self.rate if "rate" in self.arguments else jnp.exp(self.log_rate)
@@ -97,7 +86,7 @@ class NegativeBinomial(Distribution):
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         rate_key, count_key = jax.random.split(key)
-        return _draw_poisson(count_key, jax.random.gamma(rate_key, self.size, shape) * self._mean() / self.size, shape)
+        return draw_poisson(count_key, draw_gamma(rate_key, self.size, shape) * self._mean() / self.size, shape)
 
     def _mean(self) -> Array:
         return self.mu if "mu" in self.arguments else jnp.exp(self.log_mean)
