@@ -2,11 +2,14 @@
 
 import argparse
 import importlib
+import os
 import sys
 
 from bench.harness import Report, Settings
 
-SUITES = ("small", "hierarchical", "summary", "kernels", "checks")
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the engines run in processes that share the card with this one
+
+SUITES = ("small", "hierarchical", "summary", "kernels", "checks", "species", "scaling", "gpu")
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("suites", nargs="+", choices=SUITES)

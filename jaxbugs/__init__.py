@@ -1,17 +1,20 @@
 """Fast MCMC in JAX that needs no tuning."""
 
 import importlib
-from types import ModuleType
+from typing import Any
 
 import jax
 
 from jaxbugs import dist
+from jaxbugs.batch.folder import load_batch
+from jaxbugs.batch.sampling import sample_batch
 from jaxbugs.data.readers import read_data
-from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning
+from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning, SpeedWarning
 from jaxbugs.loading import load_model
 from jaxbugs.model.model import Model
 from jaxbugs.model.supports import covariance, interval, ordered, positive, real, simplex
 from jaxbugs.results.fit import Fit
+from jaxbugs.results.fits import Fits
 from jaxbugs.results.storage import load
 from jaxbugs.sampling import compile_cache
 from jaxbugs.sampling.single import sample
@@ -21,19 +24,23 @@ __all__ = [
     "ConvergenceWarning",
     "DataWarning",
     "Fit",
+    "Fits",
     "InputError",
     "Model",
     "ReliabilityWarning",
+    "SpeedWarning",
     "covariance",
     "dist",
     "interval",
     "load",
+    "load_batch",
     "load_model",
     "ordered",
     "positive",
     "read_data",
     "real",
     "sample",
+    "sample_batch",
     "simplex",
 ]
 
@@ -41,8 +48,10 @@ jax.config.update("jax_enable_x64", True)
 compile_cache.enable()
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     """`checks` and `plots` load on first use, since a plain run needs neither SciPy nor Matplotlib."""
     if name in ("checks", "plots"):
         return importlib.import_module(f"jaxbugs.{name}")
+    if name == "calibrate":
+        return importlib.import_module("jaxbugs.checks").calibrate
     raise AttributeError(f"module 'jaxbugs' has no attribute {name!r}")

@@ -24,6 +24,10 @@ class ReliabilityWarning(UserWarning):
     """A check was computed, but its value is doubtful."""
 
 
+class SpeedWarning(UserWarning):
+    """The results are right, but took longer than they need have."""
+
+
 def element_label(name: str, index: Sequence[int]) -> str:
     """`theta[0,2]`, or the bare name for a scalar."""
     return f"{name}[{','.join(map(str, index))}]" if len(index) else name

@@ -1,7 +1,9 @@
 """Reading users' files, and writing results so that a crash or a full disk never damages an earlier one."""
 
 import contextlib
+import hashlib
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -52,3 +54,9 @@ def replacing(path: PathLike, overwrite: bool) -> Iterator[Path]:
 def write_text(path: PathLike, text: str, overwrite: bool) -> None:
     with replacing(path, overwrite) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def safe_name(name: str) -> str:
+    """A file name for any text, which differs from any other text's even where case is ignored."""
+    readable = re.sub(r"\W+", "_", name).strip("_")[:40]
+    return f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:12]}".lstrip("-")

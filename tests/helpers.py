@@ -5,6 +5,7 @@ import functools
 import io
 import warnings
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -80,3 +81,22 @@ def command(*arguments):
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), pytest.raises(SystemExit) as stop:
         main(list(map(str, arguments)))
     return stop.value.code, out.getvalue(), err.getvalue()
+
+
+COUNTS = jb.Model(
+    params={"a": dist.Normal(0, 5), "b": dist.Normal(0, 5)},
+    likelihood=lambda p, data: {"y": dist.Poisson(log_rate=p["a"] + p["b"] * data["x"])},
+    derived=lambda p, data: {"rate": jnp.exp(p["a"] + p["b"] * data["x"])},
+)
+
+
+def surveys(lengths=(12, 20, 17, 20, 9)):
+    """Simulated counts of several species, for COUNTS."""
+    random = np.random.default_rng(1)
+    covariates = [random.normal(size=length) for length in lengths]
+    return {f"bird {n}": {"x": x, "y": random.poisson(np.exp(1 + 0.4 * n * x))} for n, x in enumerate(covariates)}
+
+
+@functools.cache
+def survey_fits():
+    return jb.sample_batch(COUNTS, surveys(), seed=1)

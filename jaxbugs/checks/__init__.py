@@ -1,13 +1,14 @@
 """Does the model fit, and which model is better? Everything here follows from the model's likelihood."""
 
-from jaxbugs.checks.accuracy import accuracy, predictive_loss
 from jaxbugs.checks.averaging import average
+from jaxbugs.checks.batches import accuracy, dic, loo, p_value, predictive_loss, waic
+from jaxbugs.checks.calibration import calibrate
 from jaxbugs.checks.comparison import compare
-from jaxbugs.checks.deviance import deviance, dic
-from jaxbugs.checks.elpd import log_likelihood, loo, waic
+from jaxbugs.checks.cross_validation import kfold
+from jaxbugs.checks.deviances import deviance
+from jaxbugs.checks.elpd import log_likelihood
 from jaxbugs.checks.estimates import huber, maximum_likelihood, posterior_mode
 from jaxbugs.checks.likelihood_ratios import bayes_factor, likelihood_ratio, profile
-from jaxbugs.checks.p_values import p_value
 from jaxbugs.checks.prediction import predict
 from jaxbugs.checks.quantities import derive
 from jaxbugs.checks.replicates import prior_predictive, replicate
@@ -17,11 +18,13 @@ __all__ = [
     "accuracy",
     "average",
     "bayes_factor",
+    "calibrate",
     "compare",
     "derive",
     "deviance",
     "dic",
     "huber",
+    "kfold",
     "likelihood_ratio",
     "log_likelihood",
     "loo",

@@ -1,22 +1,25 @@
 """One table over several models of the same data."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from jaxbugs.checks.accuracy import accuracy
-from jaxbugs.checks.deviance import dic
+from jaxbugs.checks.batches import Rows, each_data_set, posteriors_of
+from jaxbugs.checks.closeness import accuracy
+from jaxbugs.checks.cross_validation import kfold
+from jaxbugs.checks.deviances import dic
 from jaxbugs.checks.elpd import Elpd, loo, standard_error, waic
 from jaxbugs.checks.estimates import MaximumLikelihood
 from jaxbugs.checks.groups import By
 from jaxbugs.checks.posterior import Fitted, Posterior, posterior_of, require_same_data
 from jaxbugs.errors import InputError, ReliabilityWarning, unknown_name
+from jaxbugs.results.fits import Fits
 
-Models = Mapping[str, Fitted] | Mapping[str, MaximumLikelihood]
+Models = Mapping[str, Fitted] | Mapping[str, Fits] | Mapping[str, MaximumLikelihood]
 
 
 def compare(
@@ -25,17 +28,38 @@ def compare(
     """One row a model, best first. `attrs["warnings"]` lists the reasons for doubt.
 
     Args:
-        models: fits, or maximum-likelihood estimates, by name.
-        criterion: what ranks them and gives the Akaike weights: "loo" (the default), "waic" or "dic" for fits;
-            "aic" (the default), "aicc" or "bic" for estimates.
+        models: fits, or maximum-likelihood estimates, by name. Batches are compared data set by data set, with the
+            warnings in a column.
+        criterion: what ranks them and gives the Akaike weights: "loo" (the default), "waic", "dic" or "kfold" for
+            fits; "aic" (the default), "aicc" or "bic" for estimates.
         by: groups that WAIC and LOO leave out whole.
     """
     if not isinstance(models, Mapping) or not models:
         raise InputError('compare takes a dict of fits by name, such as {"linear": fit1, "quadratic": fit2}.')
+    batches = {name: model for name, model in models.items() if isinstance(model, Fits)}
+    if len(batches) == len(models):
+        posteriors = {name: posteriors_of(fits) for name, fits in batches.items()}
+        first, *_ = batches.values()
+
+        def compute(data_set: Hashable) -> Rows:
+            if absent := [name for name, fits in batches.items() if data_set not in fits]:
+                raise InputError(f"There is no fit of {absent[0]} to {data_set}.")
+            return _table({name: of(data_set) for name, of in posteriors.items()}, criterion, var, by, penalty)
+
+        names = dict.fromkeys(name for fits in batches.values() for name in fits)
+        return each_data_set(list(names), first.by, compute)
+    table, doubts = _table(models, criterion, var, by, penalty)
+    table.attrs["warnings"] = doubts
+    for doubt in doubts:
+        warnings.warn(doubt, ReliabilityWarning, stacklevel=2)
+    return table
+
+
+def _table(models: Models, criterion: str | None, var: str | None, by: By, penalty: str) -> Rows:
     estimates = {name: model for name, model in models.items() if isinstance(model, MaximumLikelihood)}
     if 0 < len(estimates) < len(models):
         raise InputError("compare takes fits or maximum-likelihood estimates, but not both at once.")
-    criteria = ("aic", "aicc", "bic") if estimates else ("loo", "waic", "dic")
+    criteria = ("aic", "aicc", "bic") if estimates else ("loo", "waic", "dic", "kfold")
     if (criterion := (criterion or criteria[0]).lower()) not in criteria:
         raise unknown_name("criterion", criterion, criteria)
     if estimates:
@@ -45,19 +69,14 @@ def compare(
             {name: posterior_of(fit) for name, fit in models.items()}, criterion, var, by, penalty
         )
     for name in criteria:
-        if f"delta_{name}" not in table:
+        if name in table and f"delta_{name}" not in table:
             table.insert(table.columns.get_loc(name) + 1, f"delta_{name}", table[name] - table[name].min())
     delta = table[f"delta_{criterion}"].to_numpy()
     with np.errstate(over="ignore", invalid="ignore"):
         table["akaike_weight"], table["evidence_ratio"] = special.softmax(-delta / 2), np.exp(delta / 2)
     table = table.sort_values(criterion, kind="stable").rename_axis("model")
-    table.attrs = {
-        "criterion": criterion,
-        "warnings": [f"{name}: {doubt}" for name in doubts for doubt in doubts[name]],
-    }
-    for doubt in table.attrs["warnings"]:
-        warnings.warn(doubt, ReliabilityWarning, stacklevel=2)
-    return table
+    table.attrs = {"criterion": criterion}
+    return table, [f"{name}: {doubt}" for name in doubts for doubt in doubts[name]]
 
 
 def _estimate_table(estimates: dict[str, MaximumLikelihood]) -> tuple[pd.DataFrame, dict[str, list[str]]]:
@@ -70,7 +89,7 @@ def _estimate_table(estimates: dict[str, MaximumLikelihood]) -> tuple[pd.DataFra
 
 
 def criteria_row(
-    posterior: Posterior, var: str | None, by: By, penalty: str
+    posterior: Posterior, var: str | None, by: By, penalty: str, refit: bool = False
 ) -> tuple[dict[str, Any], dict[str, Elpd], list[str]]:
     """One model's figures, its pointwise criteria, and the reasons to doubt them."""
     posterior = posterior.quietly()
@@ -78,6 +97,8 @@ def criteria_row(
         dic(posterior, penalty, var=var),
         {"waic": waic(posterior, var=var, by=by), "loo": loo(posterior, var=var, by=by)},
     )
+    if refit:
+        scores["kfold"] = kfold(posterior, var=var, by=by)
     row = {
         "mean_deviance": deviance.mean_deviance,
         "pd": deviance.pd,
@@ -91,7 +112,8 @@ def criteria_row(
     row |= zip(("g", "p", "d", "r2", "coverage", "width"), figures, strict=True)
     for name, score in scores.items():
         row |= {name: score.ic, f"se_{name}": 2 * score.se}
-    return row, scores, list(dict.fromkeys(deviance.warnings + scores["waic"].warnings + scores["loo"].warnings))
+    doubts = deviance.warnings + [doubt for score in scores.values() for doubt in score.warnings]
+    return row, scores, list(dict.fromkeys(doubts))
 
 
 def _fit_table(
@@ -99,15 +121,16 @@ def _fit_table(
 ) -> tuple[pd.DataFrame, dict[str, list[str]]]:
     require_same_data(posteriors, var)
     rows, scores, doubts = zip(
-        *(criteria_row(posterior, var, by, penalty) for posterior in posteriors.values()), strict=True
+        *(criteria_row(posterior, var, by, penalty, criterion == "kfold") for posterior in posteriors.values()),
+        strict=True,
     )
     table = pd.DataFrame(rows, list(posteriors))
-    pointwise = {name: np.stack([score[name].pointwise for score in scores]) for name in ("waic", "loo")}
+    pointwise = {name: np.stack([score[name].pointwise for score in scores]) for name in scores[0]}
     for name, elpd in pointwise.items():
         gaps, place = -2 * (elpd - elpd[elpd.sum(1).argmax()]), table.columns.get_loc(f"se_{name}") + 1
         table.insert(place, f"se_delta_{name}", list(map(standard_error, gaps)))
         table.insert(place, f"delta_{name}", gaps.sum(1))
-    table["stacking_weight"] = stacking_weights(pointwise["waic" if criterion == "waic" else "loo"])
+    table["stacking_weight"] = stacking_weights(pointwise.get(criterion, pointwise["loo"]))
     return table, dict(zip(posteriors, doubts, strict=True))
 
 

@@ -169,7 +169,7 @@ def posterior_of(fit: Any, seed: int | None = None, bound: BoundModel | None = N
 def require_same_data(posteriors: Mapping[str, Posterior], var: str | None = None) -> None:
     def observations(posterior: Posterior) -> dict[str, np.ndarray]:
         """A bare log-likelihood that names no data is known only by its shape."""
-        observed = posterior.bound.arrays.observed
+        observed = (posterior.bound.unpadded or posterior.bound).arrays.observed
         return {name: observed.get(name, posterior.present(name)) for name in posterior.variables(var, "A comparison")}
 
     (first, expected), *others = ((name, observations(posterior)) for name, posterior in posteriors.items())

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxbugs.checks.accuracy import Accuracy, accuracy
-from jaxbugs.checks.deviance import PENALTIES, dic
+from jaxbugs.checks.closeness import Accuracy, accuracy
+from jaxbugs.checks.deviances import PENALTIES, dic
 from jaxbugs.checks.elpd import Elpd, loo, waic
 from jaxbugs.checks.groups import By
 from jaxbugs.checks.p_values import MISFIT, PValue, p_value

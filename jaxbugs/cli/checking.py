@@ -2,9 +2,9 @@
 
 import contextlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,7 +13,7 @@ from jaxbugs.cli.output import UNTRUSTED, print_json, print_rows, tell
 from jaxbugs.errors import InputError
 from jaxbugs.loading import load_model
 from jaxbugs.results.fit import Fit
-from jaxbugs.results.storage import load
+from jaxbugs.results.fits import Fits
 from jaxbugs.results.text import printable
 
 Models = Annotated[
@@ -23,22 +23,33 @@ Var = Annotated[str | None, typer.Option(help="One observed variable. Unset, all
 By = Annotated[str | None, typer.Option(help="A data entry whose values are groups, or the number of an axis.")]
 
 
-def _load(paths: list[Path], models: list[Path] | None) -> dict[str, Fit]:
+def _load(paths: list[Path], models: list[Path] | None) -> dict[str, Any]:
     if models and len(models) not in (1, len(paths)):
         raise InputError(f"There are {len(paths)} fits and {len(models)} models. Give --model once, or once a fit.")
     with contextlib.redirect_stdout(sys.stderr):
         loaded = [load_model(path) for path in models] if models else [None]
     is_distinct = len({path.stem for path in paths}) == len(paths)
     return {
-        path.stem if is_distinct else str(path): load(path, loaded[i % len(loaded)]) for i, path in enumerate(paths)
+        path.stem if is_distinct else str(path): inputs.load_result(path, loaded[i % len(loaded)])
+        for i, path in enumerate(paths)
     }
+
+
+def _single_fits(loaded: dict[str, Any], members: Callable[[Fits], Callable[[Any], Any]]) -> Iterator[tuple[str, Any]]:
+    """Each fit, and each member of a batch."""
+    for title, result in loaded.items():
+        if isinstance(result, Fits):
+            member = members(result)
+            yield from ((f"{title}: {name}" if len(loaded) > 1 else str(name), member(name)) for name in result)
+        else:
+            yield title, result
 
 
 def _groups(by: str | None) -> str | int | None:
     return int(by) if by and by.isdigit() else by
 
 
-def _finish(fits: Iterable[Fit]) -> None:
+def _finish(fits: Iterable[Fit | Fits]) -> None:
     if not all(fit.converged for fit in fits):
         raise typer.Exit(UNTRUSTED)
 
@@ -54,13 +65,14 @@ def check(
 ) -> None:
     """Print p-values, observed against predicted, DIC, WAIC and LOO."""
     from jaxbugs.checks import review
+    from jaxbugs.checks.batches import posteriors_of
 
     loaded, records = _load(fits, model), {}
-    for name, fit in loaded.items():
+    for name, fit in _single_fits(loaded, posteriors_of):
         with contextlib.redirect_stdout(sys.stderr):
             result = review(fit, var=var, by=_groups(by), statistics=inputs.split_names(statistics), seed=seed)
         records[name] = {
-            "converged": fit.converged,
+            "converged": getattr(fit, "fit", fit).converged,
             "verdict": result.verdict,
             "warnings": result.warnings,
         } | result.tables()
@@ -70,14 +82,14 @@ def check(
                 print_rows(rows)
             print(printable("\n".join([*result.verdict, *result.warnings, ""])))
     if as_json:
-        print_json({"fits": records} if len(records) > 1 else records.popitem()[1])
+        print_json({"fits": records} if records.keys() != loaded.keys() or len(records) > 1 else records.popitem()[1])
     _finish(loaded.values())
 
 
 def compare(
     fits: inputs.FitPaths,
     model: Models = None,
-    criterion: Annotated[str, typer.Option(help="What ranks the models: loo, waic or dic.")] = "loo",
+    criterion: Annotated[str, typer.Option(help="What ranks the models: loo, waic, dic or kfold.")] = "loo",
     penalty: Annotated[str, typer.Option(help="DIC's: plug_in, plummer or half_variance.")] = "plug_in",
     var: Var = None,
     by: By = None,
@@ -89,7 +101,10 @@ def compare(
     loaded = _load(fits, model)
     with contextlib.redirect_stdout(sys.stderr):
         table = checks.compare(loaded, criterion=criterion, penalty=penalty, var=var, by=_groups(by))
-    if as_json:
+    if table.index.nlevels > 1:
+        rows = table.reset_index().to_dict("records")
+        print_json({"comparisons": rows}) if as_json else print_rows(rows)
+    elif as_json:
         print_json({"models": table.to_dict("index"), **table.attrs})
     else:
         print_rows([{"": column, **table[column].to_dict()} for column in table])
@@ -111,6 +126,8 @@ def report(
     from jaxbugs import plots
 
     loaded, output = _load(fits, model), output or fits[0].with_suffix(".html")
+    if any(isinstance(fit, Fits) for fit in loaded.values()):
+        raise InputError("A report is for single fits. Name some of the files in the batch's fits folder.")
     plots.report(loaded, output, var=var, by=_groups(by), overwrite=overwrite)
     tell(f"Wrote {output}")
     _finish(loaded.values())

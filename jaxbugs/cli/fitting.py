@@ -7,12 +7,15 @@ from typing import Annotated
 
 import typer
 
+from jaxbugs.batch.sampling import sample_batch
 from jaxbugs.cli import inputs
-from jaxbugs.cli.output import UNTRUSTED, fit_record, print_json
-from jaxbugs.data.readers import read_data, read_inits
+from jaxbugs.cli.output import UNTRUSTED, print_json, result_record
+from jaxbugs.data.readers import TABLE_SUFFIXES, read_data, read_inits
+from jaxbugs.data.tables import read_table
+from jaxbugs.errors import InputError
 from jaxbugs.files import require_writable
 from jaxbugs.loading import load_model
-from jaxbugs.results.storage import load
+from jaxbugs.results.fits import Fits
 from jaxbugs.sampling.single import sample
 
 
@@ -53,8 +56,56 @@ def run(
         if output:
             fit.save(output, overwrite=overwrite)
     finally:  # the summary survives a full disk, and the file survives a closed pipe
-        print_json(fit_record(fit)) if as_json else print(fit.to_text())
+        print_json(result_record(fit)) if as_json else print(fit.to_text())
     if not fit.converged:
+        raise typer.Exit(UNTRUSTED)
+
+
+def batch(
+    model: inputs.ModelPath,
+    table: Annotated[Path, typer.Argument(help="A long table, with a row for each observation.")],
+    by: Annotated[str, typer.Option(help="The column that names the data sets.")],
+    shared: Annotated[list[Path] | None, typer.Argument(help="Data files that every data set shares.")] = None,
+    count: Annotated[str | None, typer.Option(help="A name, such as N, for each data set's number of rows.")] = None,
+    inits: inputs.Inits = None,
+    monitor: inputs.Monitor = None,
+    chains: inputs.Chains = None,
+    draws: inputs.Draws = None,
+    warmup: inputs.Warmup = None,
+    thin: inputs.Thin = 1,
+    seed: inputs.Seed = None,
+    kernel: inputs.KernelName = "auto",
+    device: inputs.Device = "auto",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A folder for the results. The same command resumes it.")
+    ] = None,
+    summaries_only: Annotated[bool, typer.Option("--summaries-only", help="Leave the draws out of it.")] = False,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
+    as_json: inputs.AsJson = False,
+) -> None:
+    """Fit a model to each data set of a table, and print one summary."""
+    with contextlib.redirect_stdout(sys.stderr), inputs.dask_client(scheduler) as client:
+        fits = sample_batch(
+            load_model(model),
+            read_table(table, text_columns=[by]) if table.suffix.lower() in TABLE_SUFFIXES else read_data(table),
+            by=by,
+            shared=read_data(*shared or []),
+            count=count,
+            output=output,
+            keep_draws=output is not None and not summaries_only,
+            executor=client,
+            inits=read_inits(*inits or []),
+            monitor=inputs.split_names(monitor),
+            chains=chains,
+            draws=draws,
+            warmup=warmup,
+            thin=thin,
+            seed=seed,
+            kernel=kernel,
+            device=device,
+        )
+    print_json(result_record(fits)) if as_json else print(fits.to_text(limit=40 if output else None))
+    if not fits.converged:
         raise typer.Exit(UNTRUSTED)
 
 
@@ -64,13 +115,15 @@ def summary(
     hdi: Annotated[float | None, typer.Option(help="Add the shortest interval of this mass.")] = None,
     as_json: inputs.AsJson = False,
 ) -> None:
-    """Print the summary of saved fits."""
-    loaded, names = {str(path): load(path) for path in fits}, inputs.split_names(monitor)
+    """Print the summary of saved fits or batches."""
+    loaded, names = {str(path): inputs.load_result(path) for path in fits}, inputs.split_names(monitor)
+    if hdi is not None and any(isinstance(fit, Fits) for fit in loaded.values()):
+        raise InputError("--hdi is for single fits, such as the files inside a batch's folder.")
     if as_json:
-        records = {path: fit_record(fit, names, hdi) for path, fit in loaded.items()}
+        records = {path: result_record(fit, names, hdi) for path, fit in loaded.items()}
         print_json({"fits": records} if len(records) > 1 else records.popitem()[1])
     for path, fit in {} if as_json else loaded.items():
         print(f"\n{path}\n" if len(loaded) > 1 else "", end="")
-        print(fit.to_text(names, hdi))
+        print(fit.to_text(names) if isinstance(fit, Fits) else fit.to_text(names, hdi))
     if not all(fit.converged for fit in loaded.values()):
         raise typer.Exit(UNTRUSTED)

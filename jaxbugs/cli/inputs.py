@@ -1,14 +1,22 @@
 """What the commands share: their options, and the loading of models and data."""
 
+import contextlib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from jaxbugs.batch.folder import load_batch
+from jaxbugs.errors import InputError
+from jaxbugs.model.model import Model
+from jaxbugs.results.fit import Fit
+from jaxbugs.results.fits import Fits
+from jaxbugs.results.storage import load
 
 ModelPath = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A Python file that defines `model`, or a folder with one.")
 ]
-FitPaths = Annotated[list[Path], typer.Argument(metavar="FIT...", help="Saved fits.")]
+FitPaths = Annotated[list[Path], typer.Argument(metavar="FIT...", help="Saved fits, or the output folders of batches.")]
 Inits = Annotated[list[Path] | None, typer.Option(help="A file of starting values, for one chain or several.")]
 Monitor = Annotated[str | None, typer.Option(help="Names to report, with commas between.")]
 Chains = Annotated[int | None, typer.Option(help="4 unless set.")]
@@ -29,3 +37,17 @@ def split_names(names: str | None) -> list[str] | None:
 def default_data(model: Path) -> list[Path]:
     """An example folder brings its own data."""
     return [file for file in (model / "data.json", model / "data.csv") if model.is_dir() and file.is_file()][:1]
+
+
+def load_result(path: Path, model: Model | None = None) -> Fit | Fits:
+    return load_batch(path, model) if path.is_dir() else load(path, model)
+
+
+def dask_client(address: str | None) -> contextlib.AbstractContextManager[Any]:
+    if address is None:
+        return contextlib.nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install jaxbugs with its dask extra.") from None
+    return Client(address)

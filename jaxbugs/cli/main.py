@@ -9,20 +9,21 @@ import typer
 
 from jaxbugs.cli import checking, fitting
 from jaxbugs.cli.output import BAD_INPUT, tell
-from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning
+from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning, SpeedWarning
 from jaxbugs.loading import describe_failure
 
 app = typer.Typer(
     help="Fast MCMC that needs no tuning.", add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
-for command in (fitting.run, fitting.summary, checking.check, checking.compare, checking.report):
+for command in (fitting.run, fitting.batch, fitting.summary, checking.check, checking.compare, checking.report):
     app.command()(command)
 
 
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # collecting JAX's objects on the way out would add a tenth to a small run
     with warnings.catch_warnings():
-        for category in (ConvergenceWarning, DataWarning, ReliabilityWarning):  # these are printed with the results
+        # These are printed with the results.
+        for category in (ConvergenceWarning, DataWarning, ReliabilityWarning, SpeedWarning):
             warnings.simplefilter("ignore", category)
         try:
             app(arguments, prog_name="jaxbugs")

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxbugs.results.diagnostics import COLUMNS
 from jaxbugs.results.fit import Fit, Names
+from jaxbugs.results.fits import Fits, Record
 from jaxbugs.results.text import format_table, printable
 
 BAD_INPUT, UNTRUSTED = 2, 3
@@ -34,15 +36,15 @@ def print_json(content: Any) -> None:
     print(json.dumps(plain(content)))
 
 
-def fit_record(fit: Fit, names: Names = None, hdi: float | None = None) -> dict[str, Any]:
-    columns, rows = fit.summary_rows(names, hdi)
-    nodes = {
-        label: dict(zip(columns, row, strict=True)) for label, row in zip(fit.labels(names), rows.tolist(), strict=True)
-    }
-    return {
-        "converged": fit.converged,
-        "warnings": fit.warnings,
-        "kernel": fit.kernel,
-        "seed": fit.run.seed,
-        "nodes": nodes,
-    }
+def result_record(result: Fit | Fits, names: Names = None, hdi: float | None = None) -> dict[str, Any]:
+    def verdict(fit: Fit | Record, seed: int) -> dict[str, Any]:
+        return {"converged": fit.converged, "warnings": fit.warnings, "kernel": fit.kernel, "seed": seed, "nodes": {}}
+
+    if isinstance(result, Fits):
+        records = {name: verdict(record, result.seed) for name, record in result.records.items()}
+        for name, label, *row, _ in result.rows(names):
+            records[name]["nodes"][label] = dict(zip(COLUMNS, row, strict=True))
+        return {"fits": records, "failed": result.failed}
+    columns, rows = result.summary_rows(names, hdi)
+    nodes = (dict(zip(columns, row, strict=True)) for row in rows.tolist())
+    return verdict(result, result.run.seed) | {"nodes": dict(zip(result.labels(names), nodes, strict=True))}

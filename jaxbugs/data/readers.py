@@ -9,10 +9,9 @@ import numpy as np
 from jaxbugs.data.tables import read_table
 from jaxbugs.errors import InputError
 from jaxbugs.files import PathLike, read_text
-from jaxbugs.model.values import as_array
+from jaxbugs.model.values import Data, as_array
 
 TABLE_SUFFIXES = (".csv", ".tsv")
-Data = dict[str, np.ndarray]
 
 
 def read_data(*paths: PathLike) -> Data:

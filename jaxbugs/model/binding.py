@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxbugs.errors import InputError
 from jaxbugs.model import density
@@ -13,18 +12,20 @@ from jaxbugs.model.model import Model, Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure, outline
 from jaxbugs.model.validation import check_indices, check_observed, fill_missing_inputs
-from jaxbugs.model.values import as_data
+from jaxbugs.model.values import Data, as_data
 
 
 @dataclass(frozen=True, eq=False)
 class BoundModel:
     """Its methods are pure functions that jit, grad and vmap accept."""
 
+    model: Model
     structure: Structure
-    data: dict[str, np.ndarray]
+    data: Data
     arrays: Arrays  # with missing inputs filled in
     unfilled: Arrays
     warnings: list[str]  # about the data
+    unpadded: "BoundModel | None" = None  # the data set that this one stands for
 
     @property
     def size(self) -> int:
@@ -52,23 +53,37 @@ class BoundModel:
         return jax.tree.map(jnp.asarray, self.arrays)
 
 
+class Binder:
+    """Binds one model to many data sets, and traces it once for each set of shapes and constants."""
+
+    def __init__(self, model: Model) -> None:
+        if not isinstance(model, Model):
+            raise InputError(f"The model must be a jb.Model, not {type(model).__name__}.")
+        self.model = model
+        self._constants: dict[Any, tuple[str, ...]] = {}
+        self._structures: dict[Any, Structure] = {}
+
+    def __call__(self, data: Data) -> BoundModel:
+        structure = self._outline(self.model, data)
+        unfilled = structure.arrays(data)
+        warnings = check_observed(structure, unfilled)
+        arrays = fill_missing_inputs(structure, unfilled)
+        check_indices(structure, arrays)
+        return BoundModel(self.model, structure, data, arrays, unfilled, warnings)
+
+    def _outline(self, model: Model, data: Data) -> Structure:
+        shapes = model, *((name, array.shape, array.dtype.kind) for name, array in data.items())
+
+        def key() -> Any:
+            return shapes, *((name, data[name].tobytes()) for name in self._constants.get(shapes, ()))
+
+        if (structure := self._structures.get(key())) is None:
+            structure = outline(model, data)
+            structure.graph.refuse_column_broadcast()
+            self._constants[shapes] = tuple(structure.constants)
+            self._structures[key()] = structure
+        return structure
+
+
 def bind(model: Model, data: Any) -> BoundModel:
-    arrays = as_data(data)
-    return attach(checked_outline(model, arrays), arrays)
-
-
-def checked_outline(model: Model, data: dict[str, np.ndarray]) -> Structure:
-    if not isinstance(model, Model):
-        raise InputError(f"The model must be a jb.Model, not {type(model).__name__}.")
-    structure = outline(model, data)
-    structure.graph.refuse_column_broadcast()
-    return structure
-
-
-def attach(structure: Structure, data: dict[str, np.ndarray]) -> BoundModel:
-    """Bind data to a structure that was traced from data of the same shapes and constants."""
-    unfilled = structure.arrays(data)
-    warnings = check_observed(structure, unfilled)
-    arrays = fill_missing_inputs(structure, unfilled)
-    check_indices(structure, arrays)
-    return BoundModel(structure, data, arrays, unfilled, warnings)
+    return Binder(model)(as_data(data))

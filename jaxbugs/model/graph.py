@@ -101,6 +101,10 @@ class Graph:
         absorb(self.closed)
         return digest.hexdigest()
 
+    def uses(self, label: str) -> bool:
+        """Whether the values of this input are used, and not just its shape."""
+        return any(label in sources for variable, sources in self._sources.items() if variable not in self.labels)
+
     def tests_for_nan(self, label: str) -> bool:
         """Whether the model itself looks for NaN in something computed from this input."""
         return any(

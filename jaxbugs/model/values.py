@@ -8,8 +8,10 @@ import numpy as np
 from jaxbugs.errors import InputError, unknown_name
 from jaxbugs.model.special import Array
 
+Data = dict[str, np.ndarray]
 
-def as_data(data: Any) -> dict[str, np.ndarray]:
+
+def as_data(data: Any) -> Data:
     """Copies of a mapping's or a DataFrame's entries, as float64, int64, bool or text. Missing numbers are NaN."""
     if data is None:
         return {}

@@ -8,10 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import ndimage, stats
 
-from jaxbugs.errors import InputError, require_probability
+from jaxbugs.errors import InputError, listing, require_probability
 from jaxbugs.plots.axes import FAULT, MODEL, chosen_elements, intervals, literal, one_axes, panels, row_height, tidy
 from jaxbugs.results.diagnostics import autocovariances
 from jaxbugs.results.fit import Fit, Names
+from jaxbugs.results.fits import Fits
 
 _MOST_PANELS = 12
 
@@ -85,12 +86,31 @@ def rank(fit: Fit, names: Names = None, *, axes: Any = None) -> np.ndarray:
     return np.array(drawn)
 
 
-def caterpillar(fit: Fit, names: Names = None, *, probability: float = 0.95, ax: Axes | None = None) -> Axes:
-    """The median and an equal-tailed interval of each element."""
-    elements, tail = chosen_elements(fit, names, 400), (1 - require_probability("probability", probability)) / 2
+def caterpillar(fit: Fit | Fits, names: Names = None, *, probability: float = 0.95, ax: Axes | None = None) -> Axes:
+    """The median and an equal-tailed interval of each element or, for a batch, of one element in each data set."""
+    tail = (1 - require_probability("probability", probability)) / 2
+    if isinstance(fit, Fits):
+        return _across_data_sets(fit, names, tail, ax)
+    elements = chosen_elements(fit, names, 400)
     quantiles = np.quantile(np.stack(list(elements.values())), [tail, 0.5, 1 - tail], (1, 2)).T
     ax = intervals(one_axes(ax, row_height(len(elements))), list(elements), quantiles)
     ax.set_xlabel(f"median and {100 * probability:g}% interval")
+    return ax
+
+
+def _across_data_sets(fits: Fits, names: Names, tail: float, ax: Axes | None) -> Axes:
+    table = fits.summary(names)
+    if len(nodes := table["node"].unique()) != 1:
+        raise InputError(f"Name the one element to show across data sets, among {listing(nodes)}.")
+    table = table.sort_values("q50", ascending=False)
+    members, quantiles = table.iloc[:, 0], table[["q2.5", "q50", "q97.5"]].to_numpy()
+    if not np.isclose(tail, 0.025):  # the summaries hold only the 95% interval
+        draws = (chosen_elements(fits[name], nodes[0], 1)[nodes[0]] for name in members)
+        quantiles = np.array([np.quantile(values, [tail, 0.5, 1 - tail]) for values in draws])
+    colors = np.where(table["converged"], MODEL, FAULT)
+    ax = intervals(one_axes(ax, row_height(len(table))), list(members), quantiles, colors)
+    doubt = "" if table["converged"].all() else " (red: not converged)"
+    ax.set_xlabel(literal(f"{nodes[0]}: median and {100 - 200 * tail:g}% interval{doubt}"))
     return ax
 
 

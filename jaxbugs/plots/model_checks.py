@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jaxbugs.checks.accuracy import Accuracy
+from jaxbugs.checks.closeness import Accuracy
 from jaxbugs.checks.p_values import PValue
 from jaxbugs.checks.posterior import posterior_of
 from jaxbugs.checks.prediction import Prediction

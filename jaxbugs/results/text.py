@@ -1,5 +1,8 @@
-"""Tables as plain aligned text, which is never cut to the terminal's width."""
+"""Tables as CSV, or as plain aligned text that is never cut to the terminal's width."""
 
+import csv
+import io
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -27,3 +30,14 @@ def format_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]) for first, *rest in cells)
+
+
+def format_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+    text = io.StringIO()
+    csv.writer(text).writerows(map(inert, row) for row in itertools.chain([header], rows))
+    return text.getvalue()

@@ -165,9 +165,11 @@ class Driver:
 
     def _finish(self, kernel: Kernel, cohort: Cohort, kept: Kept, table: Table, index: int) -> Fit:
         bound, options = self.bounds[cohort.member[index]], self.options
-        values = {name: kept.values[name][index] for name in self.stored}
+        bound = bound.unpadded or bound
+        cells = {name: tuple(map(slice, bound.structure.derived.get(name, ()))) for name in self.stored}
+        values = {name: kept.values[name][index, :, :, *cells[name]] for name in self.stored}
         statistics = {name: array[index].copy() for name, array in kept.statistics.items()}
-        own_table = {name: table[name][index] for name in self.stored}
+        own_table = {name: table[name][index, *cells[name]] for name in self.stored}
         converged, warnings = verdict.judge(
             values, statistics, own_table, tuple(self.structure.blocks), options.draws is None
         )
@@ -179,7 +181,7 @@ class Driver:
             thin=options.thin,
             evaluations=int(cohort.evaluations[index]),
             restarts=int(cohort.restarts[index]),
-            fingerprint=self.structure.fingerprint,
+            fingerprint=bound.structure.fingerprint,
             parameters=tuple(self.structure.blocks),
             observed=tuple(bound.arrays.observed),
             reported=options.monitor or self.stored,
@@ -192,7 +194,7 @@ class Driver:
             converged=converged,
             warnings=bound.warnings + warnings,
             state=cohort.snapshot(index),
-            model=self.structure.model,
+            model=bound.model,
             table=own_table,
         )
 

@@ -17,6 +17,7 @@ from jaxbugs.threads import thread_map
 
 _GPU_WORK = 2_000_000  # cells touched by one step of all lanes, from which a GPU is expected to win
 _CPU_BATCH_WIDTH = 32
+_CPU_CALL_WORK = 2**17  # cells touched by one step of all the lanes in a call
 _SMALL_MODEL = 2**20  # cells
 # On small arrays, library kernels and tree reductions cost more to launch than they save.
 _SMALL_MODEL_OPTIONS = {
@@ -61,14 +62,16 @@ def _small_job_backend() -> str | None:
     return "cpu" if not platforms or "cpu" in platforms else None
 
 
-def place(devices: tuple[Any, ...], vectorize: bool | None, chains: int, data_sets: int | None) -> Placement:
-    """How to run the chains of one fit or, given `data_sets`, of that many at a time."""
+def place(
+    devices: tuple[Any, ...], vectorize: bool | None, chains: int, data_sets: int | None = None, cost: int = 1
+) -> Placement:
+    """How to run the chains of one fit or, given `data_sets`, of that many at a time, for a model of this `cost`."""
     on_cpu = devices[0].platform == "cpu"
     vectorised = not on_cpu if vectorize is None else vectorize
     if data_sets is None:
         return Placement(devices[:1], vectorised, chains if vectorised else 1, False)
     if not vectorised:
-        return Placement(devices[:1], False, _CPU_BATCH_WIDTH, True)
+        return Placement(devices[:1], False, int(np.clip(_CPU_CALL_WORK // cost, 1, _CPU_BATCH_WIDTH)), True)
     return Placement(devices, True, -(-chains * data_sets // len(devices)) * len(devices), True)
 
 

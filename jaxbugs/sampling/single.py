@@ -54,7 +54,7 @@ def sample(
     options.require_memory(bound.structure)
     for note in bound.warnings:
         warnings.warn(note, DataWarning, stacklevel=2)
-    placement = place(find_devices(device, bound.structure.cost * options.chains), vectorize, options.chains, None)
+    placement = place(find_devices(device, bound.structure.cost * options.chains), vectorize, options.chains)
     with ProgressBar(progress) as bar:
         [(_, fit)] = Driver(Engine(bound.structure, placement, bar.tick), options, [bound], [""], bar.announce).run()
     if isinstance(fit, str):

@@ -1,5 +1,6 @@
 """Starting points: the user's own, or short noisy ascents from scattered random points."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,10 @@ from jaxbugs.errors import InputError, first_offender, unknown_name
 from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel
 from jaxbugs.model.centring import Centring
-from jaxbugs.model.structure import Structure
+from jaxbugs.model.model import Values
+from jaxbugs.model.special import Array
+from jaxbugs.model.structure import Arrays, Structure
+from jaxbugs.model.supports import Support
 from jaxbugs.model.validation import explain_infinite
 from jaxbugs.model.values import as_array, require_numbers
 from jaxbugs.sampling import noise
@@ -108,7 +112,7 @@ def find_starts(
 
 def scattered_starts(bound: BoundModel, seed: int, count: int = 4) -> np.ndarray:
     """Plausible positions that lie far apart, for an optimiser."""
-    engine = Engine(bound.structure, place(find_devices("auto", 0), False, count, None), lambda turns: None)
+    engine = Engine(bound.structure, place(find_devices("auto", 0), False, count), lambda turns: None)
     generators = [noise.stream(seed, "")]
     cohort, failures = find_starts(engine, gather([bound], generators, count), [bound], generators, [], True)
     if failures:
@@ -153,14 +157,23 @@ def check_inits(structure: Structure, inits: Sequence[Mapping[str, Any]]) -> lis
     return checked
 
 
-def _place_inits(bound: BoundModel, given: Mapping[str, Any], fallback: np.ndarray, chain: int) -> np.ndarray:
-    structure = bound.structure
-    arrays = jax.device_put(bound.arrays)
-    position = np.asarray(density.pack(structure, arrays, given, fallback))
+def _supports(structure: Structure, arrays: Arrays, position: Array) -> dict[str, Support]:
     values = density.unpack(structure, arrays, position).values
-    for name in structure.blocks:
-        support = structure.model.declare(name, values, structure.view(arrays)).support
-        if name in given and np.any(outside := ~np.asarray(support.contains(given[name]))):
-            found = first_offender(name, given[name], outside)
+    return {name: structure.model.declare(name, values, structure.view(arrays)).support for name in structure.blocks}
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _pack_inits(structure: Structure, arrays: Arrays, given: Values, fallback: Array) -> tuple[Array, Values]:
+    position = density.pack(structure, arrays, given, fallback)
+    supports = _supports(structure, arrays, position)
+    return position, {name: ~supports[name].contains(value) for name, value in given.items()}
+
+
+def _place_inits(bound: BoundModel, given: Mapping[str, Any], fallback: np.ndarray, chain: int) -> np.ndarray:
+    position, outside = jax.device_get(_pack_inits(bound.structure, bound.arrays, given, fallback))
+    for name in bound.structure.blocks:
+        if name in given and outside[name].any():
+            found = first_offender(name, given[name], outside[name])
+            support = _supports(bound.structure, jax.device_put(bound.arrays), position)[name]
             raise InputError(f"In the inits of chain {chain}, {found}, but it must be {support.description}.")
     return position

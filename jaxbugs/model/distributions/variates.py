@@ -14,7 +14,7 @@ _TERMS = 76  # of which a smaller rate leaves out less than 1e-12
 @jax.jit
 def poisson_quantile(rate: Array, share: Array) -> Array:
     """By adding up the terms; from a rate of 30, by the Cornish-Fisher expansion, whose CDF is right to 1e-5."""
-    rest, term, count = share * jnp.exp(jnp.minimum(rate, _LARGE_RATE)) - 1, rate, 0.0
+    rest, term, count = share * jnp.exp(jnp.minimum(rate, _LARGE_RATE)) - 1, rate, jnp.zeros(())
     for done in range(2, _TERMS + 2):
         count, rest, term = count + jnp.where(rest > 0, 1.0, 0.0), rest - term, term * rate * (1 / done)
     z, root = np.sqrt(2) * jax.lax.erf_inv(2 * share - 1), jnp.sqrt(rate)

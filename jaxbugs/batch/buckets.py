@@ -1,0 +1,112 @@
+"""Sorts data sets into the fewest groups worth compiling for, and each group into chunks that fit in memory."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import psutil
+
+from jaxbugs.model.binding import Binder, BoundModel
+from jaxbugs.model.padding import Padding, common_padding, obstacle_to_padding
+from jaxbugs.model.values import Data
+from jaxbugs.sampling.options import Options
+from jaxbugs.sampling.placement import find_devices
+from jaxbugs.threads import core_count
+
+_COMPILE_CELLS = 1_000_000  # a compile takes as long as this many more cells in the model of one data set
+_CPU_CHUNK = 64  # data sets: enough to spread Python's overhead, and few enough to stay near the cache
+_CPU_CHUNK_CELLS = 2**21  # so that a chunk of large models does not take hours
+_FEW_PROGRAMS = 3
+
+
+class Bucket(NamedTuple):
+    bounds: dict[Hashable, BoundModel]
+    padding: Padding | None
+
+
+class Chunk(NamedTuple):
+    """A piece of work that can travel to another process."""
+
+    data_sets: dict[Hashable, Data]
+    padding: Padding | None
+    options: Options
+    device: Any
+    vectorize: bool | None
+    capacity: int  # the same for all chunks of a bucket, which then share their programs
+
+
+def find_buckets(binder: Binder, bounds: Mapping[Hashable, BoundModel]) -> tuple[list[Bucket], list[str]]:
+    """The buckets, and hints on how there could be fewer."""
+    kinds = _group(bounds, lambda bound: tuple((n, a.ndim, a.dtype.kind) for n, a in sorted(bound.data.items())))
+    buckets, obstacle = [], None
+    for similar in (similar for kind in kinds for similar in _similar_lengths(kind)):
+        exact = _group(similar, lambda bound: bound.structure)
+        members = list(similar.values())
+        if len(exact) > 1 and (padding := common_padding([bound.data for bound in members])).shapes:
+            if not (reason := obstacle_to_padding(binder, members)):
+                buckets.append(Bucket(similar, padding))
+                continue
+            obstacle = reason
+        buckets += [Bucket(same, None) for same in exact]
+    merged: dict[Any, Bucket] = {}
+    for place, bucket in enumerate(buckets):
+        key = place if bucket.padding else next(iter(bucket.bounds.values())).structure
+        merged.setdefault(key, Bucket({}, bucket.padding)).bounds.update(bucket.bounds)
+    hints = []
+    if obstacle:
+        hints.append(
+            f"The data sets need {len(merged)} compiles, since they cannot be padded to one length: {obstacle}. To "
+            "allow it, give the data's part as likelihood=, and pass summaries such as x.mean() or len(y) as data."
+        )
+    elif len(merged) > _FEW_PROGRAMS and (held := {name for b in bounds.values() for name in b.structure.constants}):
+        hints.append(
+            f"The data sets need {len(merged)} compiles, since the model uses {min(held)!r} in NumPy, in a shape or in "
+            "a Python `if`. Compute with jax.numpy there."
+        )
+    return list(merged.values()), hints
+
+
+def _group(bounds: Mapping[Hashable, BoundModel], key: Any) -> list[dict[Hashable, BoundModel]]:
+    groups: dict[Any, dict[Hashable, BoundModel]] = defaultdict(dict)
+    for name, bound in bounds.items():
+        groups[key(bound)][name] = bound
+    return list(groups.values())
+
+
+def _similar_lengths(bounds: dict[Hashable, BoundModel]) -> Iterator[dict[Hashable, BoundModel]]:
+    """From the longest down, split off the shorter ones wherever that saves more than a compile costs."""
+    names = sorted(bounds, key=lambda name: bounds[name].structure.cost)
+    costs = np.array([bounds[name].structure.cost for name in names])
+    while len(costs):
+        savings = np.arange(1, len(costs) + 1) * (costs[-1] - costs)
+        if savings.max() <= _COMPILE_CELLS:
+            break
+        cut = savings.argmax() + 1
+        yield from _similar_lengths({name: bounds[name] for name in names[cut:]})
+        names, costs = names[:cut], costs[:cut]
+    yield {name: bounds[name] for name in names}
+
+
+def cut_into_chunks(bucket: Bucket, options: Options, device: Any, vectorize: bool | None) -> Iterator[Chunk]:
+    count, largest = len(bucket.bounds), max(bucket.bounds.values(), key=lambda bound: bound.structure.cost)
+    structure = largest.structure
+    devices = find_devices(device, structure.cost * options.chains * count)
+    data_bytes = sum(array.nbytes for array in jax.tree.leaves(largest.arrays))
+    each = 2 * options.bytes_needed(structure) + options.chains * data_bytes
+    most = psutil.virtual_memory().available // (2 * each)
+    if devices[0].platform == "cpu":
+        workers = core_count()
+        most = min(most // (workers + 1), _CPU_CHUNK, _CPU_CHUNK_CELLS // structure.cost, math.ceil(count / workers))
+    else:
+        lane_bytes = data_bytes + 8 * (32 * structure.widest + 1000 * structure.size)
+        room = sum(device.memory_stats()["bytes_limit"] for device in devices) // 2
+        most = min(most, room // (options.chains * lane_bytes))
+    capacity = math.ceil(count / math.ceil(count / max(most, 1)))
+    names, options = list(bucket.bounds), replace(options, job_size=count)
+    for start in range(0, count, capacity):
+        data_sets = {name: bucket.bounds[name].data for name in names[start : start + capacity]}
+        yield Chunk(data_sets, bucket.padding, options, device, vectorize, capacity)
