@@ -115,7 +115,7 @@ class Posterior:
         def call(start: int) -> np.ndarray:
             places = np.minimum(np.arange(start, start + size), self.count - 1)
             p = {name: array[places] for name, array in self.draws.items()}
-            return np.asarray(program(*common, p, places))[:, : self.count - start]
+            return np.asarray(program(*common, p, places))[: self.count - start].T
 
         yield call(0)  # compiled once, before the threads want it
         starts, together = range(size, self.count, size), min(core_count(), 8)
@@ -212,4 +212,4 @@ def _program(structure: Structure, function: Callable[..., Array], options: tupl
     def at_draw(arrays: Arrays, shared: Any, seed: Array, p: Values, place: Array) -> Array:
         return function(structure, Draw(arrays, p, jax.random.fold_in(jax.random.key(seed), place), shared), *options)
 
-    return jax.jit(jax.vmap(at_draw, (None, None, None, 0, 0), out_axes=1))
+    return jax.jit(jax.vmap(at_draw, (None, None, None, 0, 0)))

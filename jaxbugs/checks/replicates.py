@@ -97,7 +97,8 @@ def draw_afresh(structure: Structure, draw: Draw, names: tuple[str, ...]) -> dic
 
 
 def _prior_cells(structure: Structure, draw: Draw) -> Array:
-    p = draw_afresh(structure, draw._replace(key=jax.random.key(jax.random.bits(draw.key))), tuple(structure.blocks))
+    key = jax.random.fold_in(draw.key, 2**31 - 1)  # far beyond the keys that the replicates split off
+    p = draw_afresh(structure, draw._replace(key=key), tuple(structure.blocks))
     return jnp.concatenate([p[name].ravel() for name in structure.blocks])
 
 

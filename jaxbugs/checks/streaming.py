@@ -1,7 +1,8 @@
 """Summaries over draws, for each of many cells, that see a chunk of draws at a time and hold little."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from jaxbugs.threads import thread_map
 
 _HELD_VALUES = 2**26  # beyond this, cells are taken in several passes
 _BLOCK_VALUES = 2**16  # small enough to stay in cache
+_RUN_DRAWS, _RUN_VALUES = 48, 2**24
 INTERVALS = ("equal_tailed", "hdi")
 
 
@@ -28,10 +30,11 @@ def reduce_draws(
 ) -> np.ndarray:
     """The figures of all the reducers that `make` gives, as (figure, cell). They hold `held` values a cell."""
 
-    def feed(task: tuple[np.ndarray, list[Reducer]]) -> None:
+    def feed(task: tuple[list[np.ndarray], list[Reducer]]) -> None:
+        values = np.ascontiguousarray(np.concatenate(task[0], 1))
         with np.errstate(all="ignore"):
             for reducer in task[1]:
-                reducer.add(task[0])
+                reducer.add(values)
 
     def finish(reducers: list[Reducer]) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -41,16 +44,23 @@ def reduce_draws(
     done, cells = 0, math.inf
     while done < cells:
         blocks: list[tuple[slice, list[Reducer]]] = []
-        for chunk in chunks():
+        for run in _runs(chunks()):
             if not blocks:
-                cells = len(chunk)
+                cells = len(run[0])
                 end = min(cells, done + max(1, _HELD_VALUES // held))
-                step = max(1, _BLOCK_VALUES // max(chunk.shape[1], held // 8))
+                step = max(1, _BLOCK_VALUES // max(len(run) * run[0].shape[1], held // 8))
                 blocks = [(slice(first, min(first + step, end)), make()) for first in range(done, end, step)]
-            thread_map(feed, [(chunk[span], reducers) for span, reducers in blocks])
+            thread_map(feed, [([chunk[span] for chunk in run], reducers) for span, reducers in blocks])
         results += thread_map(finish, [reducers for _, reducers in blocks])
         done = blocks[-1][0].stop
     return np.concatenate(results).T
+
+
+def _runs(chunks: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
+    """Wide chunks hold few draws, along which NumPy is slow, so several are taken together."""
+    remaining = iter(chunks)
+    for first in remaining:
+        yield [first, *itertools.islice(remaining, min(_RUN_DRAWS // first.shape[1], _RUN_VALUES // first.size))]
 
 
 class Moments:

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -12,6 +13,7 @@ import numpy as np
 from jaxbugs.errors import InputError
 from jaxbugs.files import PathLike, replacing
 from jaxbugs.model.model import Model
+from jaxbugs.results import netcdf
 from jaxbugs.results.fit import Fit, Run
 
 if TYPE_CHECKING:
@@ -30,67 +32,59 @@ def _own_name(stored: str) -> str:
     return "" if stored == "%" else unquote(stored)
 
 
-def _group(arrays: Mapping[str, np.ndarray], leading: tuple[str, ...]) -> "xr.Dataset":
-    import xarray as xr
-
-    variables = {}
-    coordinates: dict[str, np.ndarray] = {}
+def _group(arrays: Mapping[str, np.ndarray], leading: tuple[str, ...] = ()) -> netcdf.Group:
+    sizes = next(iter(arrays.values())).shape if leading else ()
+    variables = {axis: ((axis,), np.arange(size)) for axis, size in zip(leading, sizes, strict=False)}
     for name, array in arrays.items():
-        stored = _file_name(name)
-        variables[stored] = (*leading, *(f"{stored}_dim_{axis}" for axis in range(array.ndim - len(leading)))), array
-        coordinates |= {axis: np.arange(size) for axis, size in zip(leading, array.shape, strict=False)}
-    return xr.Dataset(variables, coordinates)
+        axes = (f"{_file_name(name)}_dim_{axis}" for axis in range(array.ndim - len(leading)))
+        variables[_file_name(name)] = (*leading, *axes), array  # type: ignore[assignment]
+    return variables
+
+
+def _contents(fit: Fit) -> tuple[dict[str, Any], dict[str, netcdf.Group]]:
+    record = {"run": dataclasses.asdict(fit.run), "converged": fit.converged, "warnings": fit.warnings}
+    return {"inference_library": "jaxbugs", "jaxbugs_format": FORMAT_VERSION, "jaxbugs": json.dumps(record)}, {
+        "posterior": _group(fit.draws, ("chain", "draw")),
+        "sample_stats": _group(fit.stats, ("chain", "draw")),
+        "sampler_state": _group(fit.state),
+        "observed_data": _group({name: array for name, array in fit.data.items() if name in fit.run.observed}),
+        "constant_data": _group({name: array for name, array in fit.data.items() if name not in fit.run.observed}),
+    }
 
 
 def to_tree(fit: Fit) -> "xr.DataTree":
     import xarray as xr
 
-    record = {"run": dataclasses.asdict(fit.run), "converged": fit.converged, "warnings": fit.warnings}
-    groups = {
-        "/": xr.Dataset(
-            attrs={"inference_library": "jaxbugs", "jaxbugs_format": FORMAT_VERSION, "jaxbugs": json.dumps(record)}
-        ),
-        "posterior": _group(fit.draws, ("chain", "draw")),
-        "sample_stats": _group(fit.stats, ("chain", "draw")),
-        "sampler_state": _group(fit.state, ()),
-        "observed_data": _group({name: fit.data[name] for name in fit.run.observed}, ()),
-        "constant_data": _group({name: array for name, array in fit.data.items() if name not in fit.run.observed}, ()),
-    }
-    return xr.DataTree.from_dict(groups)
+    attributes, groups = _contents(fit)
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes)} | {n: xr.Dataset(g) for n, g in groups.items()})
 
 
 def save(fit: Fit, path: PathLike, overwrite: bool) -> None:
     with replacing(path, overwrite) as scratch:
-        to_tree(fit).to_netcdf(scratch, engine="h5netcdf")
+        netcdf.write(scratch, *_contents(fit))
 
 
 def load(path: PathLike, model: Model | None = None) -> Fit:
-    """Open a saved fit. Checks and new derived quantities need the `model` that made it."""
-    import xarray as xr
-
+    """Open a saved fit. Checks need the `model` that made it."""
     try:
-        with xr.open_datatree(path, engine="h5netcdf", mask_and_scale=False, decode_times=False) as tree:
-            version = tree.attrs.get("jaxbugs_format")
-            if version is None:
-                raise InputError(f"{path} is a netCDF file, but not a fit saved by jaxbugs.")
-            if version > FORMAT_VERSION:
-                raise InputError(f"{path} has format {version}, from a newer jaxbugs. Upgrade to open it.")
-            record = json.loads(tree.attrs["jaxbugs"])
-            draws, stats, state, observed, constant = (
-                {_own_name(str(name)): _plain(variable.values) for name, variable in tree[group].data_vars.items()}
-                for group in ("posterior", "sample_stats", "sampler_state", "observed_data", "constant_data")
-            )
+        attributes, groups = netcdf.read(Path(path))
+        version = attributes.get("jaxbugs_format")
+        if version is None:
+            raise InputError(f"{path} is a netCDF file, but not a fit saved by jaxbugs.")
+        if version > FORMAT_VERSION:
+            raise InputError(f"{path} has format {version}, from a newer jaxbugs. Upgrade to open it.")
+        record = json.loads(attributes["jaxbugs"])
+        draws, stats, state, observed, constant = (
+            {_own_name(name): array for name, array in groups[title].items()}
+            for title in ("posterior", "sample_stats", "sampler_state", "observed_data", "constant_data")
+        )
     except InputError:
         raise
     except FileNotFoundError:
         raise InputError(f"Cannot read {path}: there is no such file.") from None
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"{path} is not a saved fit, or is damaged: {error}") from None
     run: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value for name, value in record["run"].items()
     }
     return Fit(draws, stats, observed | constant, Run(**run), record["converged"], record["warnings"], state, model)
-
-
-def _plain(array: np.ndarray) -> np.ndarray:
-    return array.astype(str) if array.dtype == object else array

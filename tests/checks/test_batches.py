@@ -33,7 +33,7 @@ def test_a_data_set_that_cannot_be_checked_says_why():
 def test_several_models_are_compared_species_by_species():
     flat = jb.Model({"a": dist.Normal(0, 5)}, likelihood=lambda p, data: {"y": dist.Poisson(log_rate=p["a"])})
     table = checks.compare(jb.sample_batch({"flat": flat, "slope": COUNTS}, surveys(), seed=1))
-    assert table.loc["bird 3"].index[0] == "slope" and table.loc[("bird 3", "flat"), "delta_loo"] > 20
+    assert table.loc["bird 3"].index[0] == "slope" and table.loc[("bird 3", "slope"), "akaike_weight"] > 0.99
     assert table.loc[("bird 4", "slope"), "loo"] == pytest.approx(checks.loo(survey_fits()["bird 4"]).ic)
 
 

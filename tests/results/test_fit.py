@@ -4,7 +4,6 @@ from pathlib import Path
 import arviz
 import numpy as np
 import pytest
-import xarray as xr
 
 import jaxbugs as jb
 from jaxbugs.results import storage
@@ -45,11 +44,11 @@ def test_a_failed_save_leaves_the_earlier_file(fit, tmp_path, monkeypatch):
     with pytest.raises(jb.InputError, match="exists already"):
         fit.save(path)
 
-    def fill_the_disk(tree, target, **options):
+    def fill_the_disk(path, *contents):
         Path(target).write_bytes(b"half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
+    monkeypatch.setattr("jaxbugs.results.netcdf.write", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         fit.save(path, overwrite=True)
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
