@@ -24,6 +24,8 @@ class Settings:
     peer_python: str
     repeats: int
     species: int | None
+    clones: Path | None
+    only: list[str]
 
 
 class EngineFailed(Exception):

@@ -44,14 +44,16 @@ __all__ = [
     "simplex",
 ]
 
+_LAZY = {"calibrate": "jaxbugs.checks", "from_bugs": "jaxbugs.bugs.model"}
+
 jax.config.update("jax_enable_x64", True)
 compile_cache.enable()
 
 
 def __getattr__(name: str) -> Any:
-    """`checks` and `plots` load on first use, since a plain run needs neither SciPy nor Matplotlib."""
+    """These load on first use, since a plain run needs none of SciPy, Matplotlib and Lark."""
     if name in ("checks", "plots"):
         return importlib.import_module(f"jaxbugs.{name}")
-    if name == "calibrate":
-        return importlib.import_module("jaxbugs.checks").calibrate
+    if name in _LAZY:
+        return getattr(importlib.import_module(_LAZY[name]), name)
     raise AttributeError(f"module 'jaxbugs' has no attribute {name!r}")

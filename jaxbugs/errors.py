@@ -28,12 +28,12 @@ class SpeedWarning(UserWarning):
     """The results are right, but took longer than they need have."""
 
 
-def element_label(name: str, index: Sequence[int]) -> str:
-    """`theta[0,2]`, or the bare name for a scalar."""
-    return f"{name}[{','.join(map(str, index))}]" if len(index) else name
+def element_label(name: str, index: Sequence[Any], first: int = 0) -> str:
+    """`theta[0,2]`, counting from `first`; or the bare name for a scalar."""
+    return f"{name}[{','.join(str(place + first) for place in index)}]" if len(index) else name
 
 
-def first_offender(name: str, values: Any, offends: Any) -> str:
+def first_offender(name: str, values: Any, offends: Any, first: int = 0) -> str:
     """`y[3] is -1 (and 2 more)`, for the first true cell of `offends`."""
     cells = np.argwhere(offends)
     index = tuple(cells[0])
@@ -41,7 +41,7 @@ def first_offender(name: str, values: Any, offends: Any) -> str:
     value = values[index] if values.ndim > len(index) else np.broadcast_to(values, np.shape(offends))[index]
     shown = f"{float(value):.10g}" if np.ndim(value) == 0 else np.array2string(value, threshold=8, separator=", ")
     more = f" (and {len(cells) - 1} more)" if len(cells) > 1 else ""
-    return f"{element_label(name, index)} is {shown}{more}"
+    return f"{element_label(name, index, first)} is {shown}{more}"
 
 
 def listing(names: Iterable[object], limit: int = 10) -> str:

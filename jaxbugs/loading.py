@@ -10,13 +10,21 @@ from jaxbugs.files import PathLike
 from jaxbugs.model.model import Model
 
 
-def load_model(path: PathLike) -> Model:
-    """The `model` of a Python file, which is run, or of the model.py in a folder."""
-    file = Path(path, "model.py") if Path(path).is_dir() else Path(path)
+def load_model(path: PathLike, *, dialect: str | None = None) -> Model:
+    """The `model` of a Python file, which is run; or a BUGS file; or a folder's model.py or model.bug."""
+    file = Path(path)
+    if file.is_dir():
+        file = (
+            file / "model.bug"
+            if (file / "model.bug").is_file() and not (file / "model.py").exists()
+            else file / "model.py"
+        )
     if not file.is_file():
         raise InputError(f"There is no model file {file}.")
     if file.suffix != ".py":
-        raise InputError(f"The model must be a Python file that defines `model`, not {file}.")
+        from jaxbugs.bugs.model import from_bugs
+
+        return from_bugs(file, dialect=dialect)
     sys.path.insert(0, folder := str(file.parent))  # as for any script, so that it can import its neighbours
     try:
         model = runpy.run_path(str(file), run_name="jaxbugs_model").get("model")

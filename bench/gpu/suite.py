@@ -13,7 +13,7 @@ from bench.harness import Report, Settings
 from bench.reference import load_example
 from bench.species.suite import judge, measure
 from bench.species.workload import LIKELIHOODS, jaxbugs_model, simulate
-from jaxbugs.sampling import noise
+from jaxbugs import noise
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.kernels.hmc import Hmc
 from jaxbugs.sampling.placement import place

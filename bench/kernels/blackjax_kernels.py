@@ -6,7 +6,7 @@ import blackjax
 import jax
 import jax.numpy as jnp
 
-from jaxbugs.sampling import noise
+from jaxbugs import noise
 from jaxbugs.sampling.kernels.base import Chance, Info, State, Target, Tuning
 
 

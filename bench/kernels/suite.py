@@ -8,8 +8,8 @@ import jax
 from bench.harness import Report, Settings
 from bench.kernels.blackjax_kernels import BlackjaxKernel
 from bench.reference import load_example
+from jaxbugs import noise
 from jaxbugs.model.binding import BoundModel
-from jaxbugs.sampling import noise
 from jaxbugs.sampling.cohort import Cohort
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.kernels.base import Kernel

@@ -16,7 +16,7 @@ from jaxbugs.batch.work import Outcome, reason_for
 from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, SpeedWarning, listing, require_memory
 from jaxbugs.files import PathLike, safe_name
 from jaxbugs.model.binding import Binder, BoundModel
-from jaxbugs.model.model import Model
+from jaxbugs.model.model import Model, Request
 from jaxbugs.model.values import Data
 from jaxbugs.results.fits import Fits
 from jaxbugs.sampling.options import Options, check_options
@@ -78,7 +78,9 @@ def sample_batch(
     data_sets = split(data, by, shared, count)
     models: Mapping[Any, Model] = model if isinstance(model, Mapping) else {None: model}
     # Every model is checked before the first is fitted.
-    prepared = {title: _bind_all(Binder(one), data_sets, options) for title, one in models.items()}
+    prepared = {
+        title: _bind_all(Binder(one, Request(options.monitor)), data_sets, options) for title, one in models.items()
+    }
     results = {}
     for title, (binder, bounds, failed) in prepared.items():
         folder = None if output is None else Folder(output if title is None else Path(output, safe_name(str(title))))

@@ -74,7 +74,7 @@ def run_elsewhere(
     """A chunk that is lost is sent again. What the executor cannot do at all is done here, with a note."""
     import cloudpickle
 
-    model = cloudpickle.dumps(binder.model)
+    model = cloudpickle.dumps((binder.model, binder.request))
 
     def submit(chunk: Chunk) -> Future:
         try:

@@ -16,6 +16,7 @@ from jaxbugs.results.fits import Record
 from jaxbugs.sampling.driver import Driver
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.placement import find_devices, place
+from jaxbugs.sampling.single import fit_alone, widened
 
 
 class Outcome(NamedTuple):
@@ -51,8 +52,14 @@ def fit_chunk(binder: Binder, chunk: Chunk, keep_draws: bool, stop: threading.Ev
             if isinstance(fit, str):
                 outcomes[names[index]] = Outcome(names[index], fit, None)
                 continue
+            padding = chunk.padding
+            if wider := widened(bounds[index], fit):
+                fit = fit_alone(
+                    wider, str(names[index]), options, chunk.device, chunk.vectorize, lambda phase, count: None, tick
+                )
+                padding = None
             labels = _shared(tuple(fit.labels()))
-            record = Record(fit.converged, fit.warnings, fit.kernel, labels, fit.summary_rows()[1], chunk.padding)
+            record = Record(fit.converged, fit.warnings, fit.kernel, labels, fit.summary_rows()[1], padding)
             outcomes[names[index]] = Outcome(names[index], record, replace(fit, model=None) if keep_draws else None)
     except Exception as error:
         rest = [name for name in names if name not in outcomes]
@@ -72,7 +79,7 @@ def _shared(labels: tuple[str, ...]) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=4)
 def _binder_of(pickled_model: bytes) -> Binder:
-    return Binder(pickle.loads(pickled_model))
+    return Binder(*pickle.loads(pickled_model))
 
 
 def fit_shipped_chunk(pickled_model: bytes, chunk: Chunk, keep_draws: bool) -> list[Outcome]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbugs.checks import closeness, deviances, elpd, p_values
-from jaxbugs.checks.posterior import Posterior, posterior_of
+from jaxbugs.checks.posterior import Posterior, posterior_of, request_of
 from jaxbugs.errors import InputError, ReliabilityWarning, listing
 from jaxbugs.model.binding import Binder
 from jaxbugs.model.padding import pad
@@ -21,10 +21,11 @@ Rows = tuple[pd.DataFrame, list[str]]  # one data set's figures, and the reasons
 
 
 def posteriors_of(fits: Fits, padded: bool = True) -> Callable[[Hashable], Posterior]:
-    binder = Binder(fits.model) if fits.model else None
+    binder_for = functools.cache(functools.partial(Binder, fits.model))  # type: ignore[arg-type]
 
     def posterior(name: Hashable) -> Posterior:
         fit = fits[name]
+        binder = binder_for(request_of(fit)) if fits.model else None
         bound = pad(binder, binder(fit.data), fits.records[name].padding if padded else None) if binder else None
         # A stream for each data set, so that their Monte Carlo errors are independent.
         return replace(posterior_of(fit, bound=bound), seed=int(fit.state["seeds"][0] >> np.uint64(1)), quiet=True)

@@ -38,29 +38,33 @@ def calibrate(model: Model, data: Any, *, simulations: int = 200, seed: int = 0,
     NaN. Further options go to `jb.sample_batch`.
     """
     bound = bind(model, data)
-    structure, count = bound.structure, require_count("simulations", simulations, 10)
-    if reused := [name for name in bound.arrays.observed if structure.graph.uses(input_label(name))]:
+    count = require_count("simulations", simulations, 10)
+    if reused := [name for name in bound.arrays.observed if bound.structure.graph.uses(input_label(name))]:
         raise InputError(f"The model reads the observed values of {reused[0]!r}, so they cannot be simulated.")
     simulated = prior_predictive(model, data, draws=count, seed=seed)
-    gaps = {name: np.isnan(values) & ~np.isnan(values).all() for name, values in bound.arrays.observed.items()}
+    names = [name for name in simulated if name not in bound.data or name in bound.structure.blocks]
+    gaps = {name: np.isnan(bound.data[name]) for name in simulated if name not in names}
+    gaps = {name: gap & ~gap.all() for name, gap in gaps.items()}
     data_sets = {
-        place: {name: np.where(gap, np.nan, simulated[name][place]) for name, gap in gaps.items()}
+        place: {name: np.where(gap, np.nan, simulated[name][place].reshape(gap.shape)) for name, gap in gaps.items()}
         for place in range(count)
     }
     shared = {name: array for name, array in bound.data.items() if name not in gaps}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        fits = sample_batch(model, data_sets, shared=shared, seed=seed, **options)
+        fits = sample_batch(model, data_sets, shared=shared, seed=seed, monitor=names, **options)
     if not fits:
         raise InputError(f"No simulation could be fitted. {fits.warnings[0]}")
 
-    names, random = list(structure.blocks), np.random.default_rng(seed)
+    random = np.random.default_rng(seed)
     truth = np.hstack([simulated[name].reshape(count, -1) for name in names])[list(fits)]
     ranks, shares = np.empty(truth.shape, int), np.empty(truth.shape)
     for row, fit in enumerate(fits.values()):
         gaps_to_truth = fit.elements(names).reshape(truth.shape[1], -1) - truth[row, :, None]
         # Ties, as on the diagonal of a correlation matrix, are broken at random.
-        below = np.where(gaps_to_truth == 0, random.random(gaps_to_truth.shape) < random.random(), gaps_to_truth < 0)
+        below = np.where(
+            ~(abs(gaps_to_truth) > 0), random.random(gaps_to_truth.shape) < random.random(), gaps_to_truth < 0
+        )
         ranks[row] = below[:, np.linspace(0, below.shape[1] - 1, RANKED_DRAWS).astype(int)].sum(1)
         shares[row] = below.mean(1)
     labels = fit.labels(names)

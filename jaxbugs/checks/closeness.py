@@ -55,7 +55,7 @@ def _loss(gaps: np.ndarray, variance: np.ndarray, groups: Groups, by: By, warnin
 
 def predictive_loss(fit: Fitted, *, var: str | None = None, by: By = None, seed: int | None = None) -> PredictiveLoss:
     """Posterior predictive loss, over the observed cells of all variables or of `var`. Lower is better."""
-    posterior = posterior_of(fit, seed)
+    posterior = posterior_of(fit, seed).given_states()
     names = posterior.variables(var, "Predictive loss", simulated=True)
     observed, groups = _observations(posterior, names, by)
     mean, variance = reduce_draws(lambda: posterior.chunks(replicated_cells, names, False), lambda: [Moments()])
@@ -72,7 +72,7 @@ def accuracy(
     seed: int | None = None,
 ) -> Accuracy:
     """Observed against predicted, where the prediction is the mean of the replicates."""
-    posterior = posterior_of(fit, seed)
+    posterior = posterior_of(fit, seed).given_states()
     names = posterior.variables(var, "Observed against predicted", simulated=True)
     observed, groups = _observations(posterior, names, by)
     mean, variance, lower, upper = mean_and_band(

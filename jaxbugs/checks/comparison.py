@@ -16,7 +16,8 @@ from jaxbugs.checks.elpd import Elpd, loo, standard_error, waic
 from jaxbugs.checks.estimates import MaximumLikelihood
 from jaxbugs.checks.groups import By
 from jaxbugs.checks.posterior import Fitted, Posterior, posterior_of, require_same_data
-from jaxbugs.errors import InputError, ReliabilityWarning, unknown_name
+from jaxbugs.errors import InputError, ReliabilityWarning, listing, unknown_name
+from jaxbugs.model.model import SAMPLED
 from jaxbugs.results.fits import Fits
 
 Models = Mapping[str, Fitted] | Mapping[str, Fits] | Mapping[str, MaximumLikelihood]
@@ -94,7 +95,7 @@ def criteria_row(
     """One model's figures, its pointwise criteria, and the reasons to doubt them."""
     posterior = posterior.quietly()
     deviance, scores = (
-        dic(posterior, penalty, var=var),
+        dic(posterior, "half_variance" if SAMPLED in posterior.draws else penalty, var=var),
         {"waic": waic(posterior, var=var, by=by), "loo": loo(posterior, var=var, by=by)},
     )
     if refit:
@@ -106,7 +107,8 @@ def criteria_row(
         "dic": deviance.dic,
     }
     figures = [np.nan] * 6
-    if all(posterior.structure.observed[name].family for name in posterior.variables(var, "A comparison")):
+    given = posterior.given_states()
+    if all(given.structure.observed[name].family for name in given.variables(var, "A comparison")):
         near = accuracy(posterior, var=var)
         figures = [near.loss.g, near.loss.p, near.loss.d, near.r2, near.coverage, near.width]
     row |= zip(("g", "p", "d", "r2", "coverage", "width"), figures, strict=True)
@@ -125,6 +127,11 @@ def _fit_table(
         strict=True,
     )
     table = pd.DataFrame(rows, list(posteriors))
+    if len({len(score["loo"].pointwise) for score in scores}) > 1:
+        units = listing(
+            f"{name} has {len(score['loo'].pointwise)}" for name, score in zip(posteriors, scores, strict=True)
+        )
+        raise InputError(f"The models leave out different units: {units}. Group the observations alike with by=.")
     pointwise = {name: np.stack([score[name].pointwise for score in scores]) for name in scores[0]}
     for name, elpd in pointwise.items():
         gaps, place = -2 * (elpd - elpd[elpd.sum(1).argmax()]), table.columns.get_loc(f"se_{name}") + 1

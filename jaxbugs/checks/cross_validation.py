@@ -37,7 +37,7 @@ def kfold(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.simplefilter("ignore", DataWarning)
-        fits = sample_batch(bound.model, data_sets, seed=posterior.seed if seed is None else seed, **options)
+        fits = sample_batch(bound.structure.model, data_sets, seed=posterior.seed if seed is None else seed, **options)
     if fits.failed:
         raise InputError(f"The model cannot be fitted with observations left out. {fits.warnings[0]}")
 
@@ -59,7 +59,8 @@ def kfold(
 def _without(units: Units, held: np.ndarray) -> Data:
     bound, codes = units.posterior.bound, units.groups.codes
     blanked = np.isin(np.arange(len(codes)) if units.by is None else codes, held)
-    data = dict(bound.data)
+    # The model stays as it was compiled for all the data, so that every fold has the same parameters.
+    data = bound.structure.constants | bound.unfilled.inputs | bound.arrays.observed
     for name, present in units.present.items():
         own, blanked = blanked[: present.size].reshape(present.shape), blanked[present.size :]
         data[name] = bound.arrays.observed[name].copy()

@@ -9,6 +9,7 @@ from jaxbugs.checks.posterior import Draw, Fitted, Posterior, posterior_of
 from jaxbugs.checks.replicates import replicated_terms
 from jaxbugs.errors import InputError, unknown_name
 from jaxbugs.model import density
+from jaxbugs.model.model import SAMPLED
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Structure
 
@@ -31,8 +32,11 @@ def _deviance(structure: Structure, draw: Draw, names: tuple[str, ...]) -> Array
 
 
 def deviance(fit: Fitted, *, var: str | None = None) -> np.ndarray:
-    """-2 times the log-likelihood, constants included, as (chain, draw)."""
-    posterior = posterior_of(fit)
+    """-2 times the log-likelihood, constants included, as (chain, draw). It is given any discrete states, as in JAGS."""
+    return _deviances(posterior_of(fit).given_states(), var)
+
+
+def _deviances(posterior: Posterior, var: str | None) -> np.ndarray:
     chunks = posterior.chunks(_deviance, posterior.variables(var, "The deviance"))
     return posterior.gather(chunks).reshape(posterior.chains, -1)
 
@@ -69,13 +73,19 @@ def dic(fit: Fitted, penalty: str = "plug_in", *, var: str | None = None, seed: 
     """The mean deviance plus pD. Lower is better.
 
     `penalty` is "plug_in" (at the means of the declared parameters, as in OpenBUGS), "plummer" (as in JAGS) or
-    "half_variance" (as in R2jags and jagsUI).
+    "half_variance" (as in R2jags and jagsUI). The first has discrete states summed out, and the others are given them.
     """
     if penalty not in PENALTIES:
         raise unknown_name("penalty", penalty, PENALTIES)
     posterior = posterior_of(fit, seed)
+    if penalty != "plug_in":
+        posterior = posterior.given_states()
+    elif SAMPLED in posterior.draws:
+        raise InputError(
+            'Discrete states that are sampled have no useful mean to plug in. Use penalty="half_variance".'
+        )
     names = posterior.variables(var, "DIC")
-    deviances = deviance(posterior, var=var)
+    deviances = _deviances(posterior, var)
     pd = float(_penalty(posterior, penalty, var, deviances))
     if not np.isfinite(pd):
         raise InputError(

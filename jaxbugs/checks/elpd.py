@@ -84,7 +84,9 @@ class Units:
         cell = self.kept[unit]
         for name, mask in self.present.items():
             if cell < mask.size:
-                return element_label(name, np.unravel_index(cell, mask.shape))
+                return element_label(
+                    name, np.unravel_index(cell, mask.shape), self.posterior.structure.model.traits.first_index
+                )
             cell -= mask.size
         raise IndexError(unit)
 

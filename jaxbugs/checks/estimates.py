@@ -33,7 +33,7 @@ class Estimate:
 
     def summary(self) -> pd.DataFrame:
         rows = {
-            element_label(name, cell): (value[cell], self.se[name][cell])
+            element_label(name, cell, self.point.structure.model.traits.first_index): (value[cell], self.se[name][cell])
             for name, value in self.values.items()
             for cell in np.ndindex(value.shape)
         }

@@ -56,7 +56,7 @@ def lay_out(posterior: Posterior, name: str, new: Any, redraw: tuple[str, ...]) 
     # Ages in whole days may be predicted at 8.5.
     widened = {key: data[key].astype(np.result_type(data[key], value)) for key, value in covariates.items()}
     try:
-        bound = bind(posterior.structure.model, data | widened)
+        bound = bind(posterior.bound.model, data | widened, posterior.bound.request._replace(varying=tuple(widened)))
     except (TypeError, IndexError) as error:
         raise InputError(
             f"The model indexes with one of {listing(covariates)}, which must be whole numbers."

@@ -134,7 +134,7 @@ def p_value(
         sum_over: an axis of y to total first, such as the visits to each site.
         q: the probability of "quantile".
     """
-    posterior = posterior_of(fit, seed)
+    posterior = posterior_of(fit, seed).given_states()
     name = posterior.variable(var, "A p-value")
     layout = _Layout(posterior, name, by, sum_over)
     function = built_in(statistic, q) if isinstance(statistic, str) else statistic
@@ -154,7 +154,7 @@ def p_value(
     count, groups, size = posterior.count, layout.groups, layout.seen.size
     batch = np.arange(count) * min(_BATCHES, count) // count
     above, below = np.zeros((batch[-1] + 1, len(groups.labels))), np.zeros(len(groups.labels))
-    kept, span = [], slice(0, 0)
+    kept, span = np.empty((2, count, len(below))) if count * len(below) <= _KEPT_VALUES else None, slice(0, 0)
     for chunk in posterior.chunks(replicated_cells, (name,), with_mean):
         span, rows = slice(span.stop, span.stop + chunk.shape[1]), np.ascontiguousarray(chunk.T)
         mean = layout.totals(rows[:, size:]) if with_mean else y
@@ -165,12 +165,12 @@ def p_value(
         tied = np.isclose(replicated, observed, rtol=_TIE, atol=0)
         np.add.at(above, batch[span], tied | (replicated > observed))
         below += np.sum(tied | (replicated < observed), 0)
-        if count * len(below) <= _KEPT_VALUES:
-            kept.append(np.stack([observed, replicated]))
+        if kept is not None:
+            kept[:, span] = observed, replicated
 
     value, at_most = above.sum(0) / count, below / count
     spread = np.var(above / np.bincount(batch)[:, None], 0) / max(len(above) - 1, 1)
-    pairs = np.concatenate(kept, 1)[..., 0 if by is None else slice(None)] if kept else (None, None)
+    pairs = (None, None) if kept is None else kept[..., 0 if by is None else slice(None)]
     return PValue(
         statistic=title,
         value=labelled(value, groups, by),

@@ -13,14 +13,14 @@ from jaxbugs.errors import InputError, ReliabilityWarning, listing, require_coun
 from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel, bind
 from jaxbugs.model.centring import Centring
-from jaxbugs.model.model import Values
+from jaxbugs.model.model import SAMPLED, SUMMED, Request, Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.results.fit import Fit
 from jaxbugs.threads import core_count, thread_map
 
 _CALL_CELLS = 2**20  # of the widest array in one compiled call
-_CALL_DRAWS = 500
+_FEW_DRAWS, _CALL_DRAWS = 20, 500
 
 
 class Draw(NamedTuple):
@@ -57,7 +57,11 @@ class Posterior:
 
     def describe(self, names: tuple[str, ...]) -> str:
         """Which likelihood a criterion is of."""
-        return f"of {listing(names)}, given {listing(self.structure.blocks)}"
+        remark = self.structure.model.traits.remark
+        return f"of {listing(names)}, given {listing(self.structure.blocks)}" + f", {remark}" * bool(remark)
+
+    def given_states(self) -> "Posterior":
+        return replace(self, bound=self.bound.conditional)
 
     def subset(self, chosen: np.ndarray) -> "Posterior":
         return replace(self, draws={name: array[chosen] for name, array in self.draws.items()})
@@ -93,11 +97,13 @@ class Posterior:
         if name not in self.bound.arrays.observed:
             return np.ones(shape, bool)
         values = self.bound.arrays.observed[name]
-        return ~np.isnan(values).any(tuple(range(len(shape), values.ndim)))
+        return ~np.isnan(values).all(tuple(range(len(shape), values.ndim)))
 
     def chunk_size(self, width: int = 0) -> int:
         cells = _CALL_CELLS * (1 if self._device().platform == "cpu" else 16)
-        return int(np.clip(cells // max(self.structure.widest, width), 1, min(_CALL_DRAWS, self.count)))
+        width = max(self.structure.widest, width)
+        # Each call redoes what depends only on the data, so it takes several draws wherever they fit.
+        return int(np.clip(max(cells // width, min(_FEW_DRAWS, 4 * cells // width)), 1, min(_CALL_DRAWS, self.count)))
 
     def chunks(
         self, function: Callable[..., Array], *options: Any, shared: Any = None, width: int = 0
@@ -147,6 +153,10 @@ class Posterior:
 Fitted: TypeAlias = Fit | Posterior
 
 
+def request_of(fit: Fit) -> Request:
+    return Request(monitor=(), widening=fit.run.widening)
+
+
 def posterior_of(fit: Any, seed: int | None = None, bound: BoundModel | None = None) -> Posterior:
     """`bound` spares the binding, where the caller has it."""
     if isinstance(fit, Fit):
@@ -154,12 +164,10 @@ def posterior_of(fit: Any, seed: int | None = None, bound: BoundModel | None = N
             raise InputError(
                 "This needs the model that made the fit: jb.load(path, model=model), or --model on the command line."
             )
-        bound = bound or bind(fit.model, fit.data)
+        bound = bound or bind(fit.model, fit.data, request_of(fit))
         _require_same_model(fit, bound)
-        draws = {
-            name: fit.draws[name].reshape(fit.stats["lp"].size, *block.shape)
-            for name, block in bound.structure.blocks.items()
-        }
+        names = (*bound.structure.blocks, *(name for name in (SUMMED, SAMPLED) if name in fit.draws))
+        draws = {name: fit.draws[name].reshape(fit.stats["lp"].size, *fit.draws[name].shape[2:]) for name in names}
         fit = Posterior(bound, draws, fit.run.seed, fit)
     if not isinstance(fit, Posterior):
         raise InputError(f"A check needs a Fit, as jb.sample returns, not {type(fit).__name__}.")
@@ -169,7 +177,9 @@ def posterior_of(fit: Any, seed: int | None = None, bound: BoundModel | None = N
 def require_same_data(posteriors: Mapping[str, Posterior], var: str | None = None) -> None:
     def observations(posterior: Posterior) -> dict[str, np.ndarray]:
         """A bare log-likelihood that names no data is known only by its shape."""
-        observed = (posterior.bound.unpadded or posterior.bound).arrays.observed
+        posterior = replace(posterior, bound=posterior.bound.unpadded or posterior.bound)
+        posterior = posterior.given_states() if var is None else posterior
+        observed = posterior.bound.arrays.observed
         return {name: observed.get(name, posterior.present(name)) for name in posterior.variables(var, "A comparison")}
 
     (first, expected), *others = ((name, observations(posterior)) for name, posterior in posteriors.items())
@@ -193,7 +203,9 @@ def _require_same_model(fit: Fit, bound: BoundModel) -> None:
         (structure.size, structure.centring_size) == (state["position"].shape[1], len(state["shift"]))
     ):
         centring = Centring(*(state[name] for name in Centring._fields))
-        found = _densities(structure, len(state["position"]))(bound.arrays, state["position"], centring)
+        found = _densities(structure, len(state["position"]))(
+            bound.arrays, state["position"], {name: state[name] for name in (SAMPLED,) if name in state}, centring
+        )
         if np.allclose(found, state["log_density"], rtol=1e-9, atol=1e-7):
             return
     raise InputError(
@@ -204,7 +216,10 @@ def _require_same_model(fit: Fit, bound: BoundModel) -> None:
 
 @functools.lru_cache(maxsize=16)
 def _densities(structure: Structure, chains: int) -> Callable[..., Array]:
-    return jax.jit(jax.vmap(functools.partial(density.free_log_prob, structure), (None, 0, None)))
+    def at(arrays: Arrays, position: Array, discrete: Values, centring: Centring) -> Array:
+        return density.free_log_prob(structure, arrays.with_states(discrete), position, centring)
+
+    return jax.jit(jax.vmap(at, (None, 0, 0, None)))
 
 
 @functools.lru_cache(maxsize=64)

@@ -92,7 +92,7 @@ def predict(
         redraw: random effects to draw afresh from their priors, as for a new site. Those whose priors use the new
             covariates always are.
     """
-    posterior = posterior_of(fit, seed)
+    posterior = posterior_of(fit, seed).given_states()
     return summarise(
         [source_of(posterior, new, var, redraw)], posterior.count, probability, interval, posterior.cautions()
     )

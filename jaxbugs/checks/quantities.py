@@ -1,14 +1,17 @@
 """New derived quantities from an existing fit."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxbugs.errors import InputError, require_count
+from jaxbugs.checks.posterior import posterior_of
+from jaxbugs.checks.replicates import derived_nodes
+from jaxbugs.errors import require_count, unknown_name
 from jaxbugs.model import model
+from jaxbugs.model.binding import bind
 from jaxbugs.model.model import Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.values import Lookup
@@ -29,13 +32,14 @@ def names_read(evaluate: Callable[[Callable[[Values], Lookup]], Any]) -> set[str
     return lookups[-1].read
 
 
-def derive(fit: Fit, function: Callable[..., Values], *, seed: int | None = None) -> Fit:
+def derive(fit: Fit, function: Callable[..., Values] | str | Iterable[str], *, seed: int | None = None) -> Fit:
     """A copy of the fit, with the quantities of `function(p, data)` or `function(p, data, key)` added.
 
-    `p` holds every stored quantity. The model is not needed, so this works on any loaded fit.
+    `p` holds every stored quantity. The model is not needed, so this works on any loaded fit. For a BUGS
+    model, `function` may instead be the names of nodes that were not monitored.
     """
     if not callable(function):
-        raise InputError(f"derive needs a function of (p, data) that returns a dict, not {function!r}.")
+        return _with_nodes(fit, (function,) if isinstance(function, str) else tuple(function), seed)
     shape = fit.stats["lp"].shape
     draws = {name: array.reshape(shape[0] * shape[1], *array.shape[2:]) for name, array in fit.draws.items()}
     seed = fit.run.seed if seed is None else require_count("seed", seed, 0)
@@ -61,9 +65,22 @@ def derive(fit: Fit, function: Callable[..., Values], *, seed: int | None = None
             if name not in added:
                 added[name] = np.empty((count, *values.shape[1:]), values.dtype)
             added[name][places] = values
-    return dataclasses.replace(
-        fit,
-        draws=fit.draws | {name: array.reshape(shape + array.shape[1:]) for name, array in added.items()},
-        run=dataclasses.replace(fit.run, reported=(*fit.run.reported, *added)),
-        table=dict(fit.table),
+    return _extended(fit, {name: array.reshape(shape + array.shape[1:]) for name, array in added.items()})
+
+
+def _with_nodes(fit: Fit, names: tuple[str, ...], seed: int | None) -> Fit:
+    """Simulated nodes are drawn afresh, so those that belong together are asked for together."""
+    posterior = posterior_of(fit, seed).given_states()
+    bound = bind(posterior.bound.model, fit.data, posterior.bound.request._replace(monitor=names))
+    if unknown := [name for name in names if name not in fit.draws and name not in bound.structure.derived]:
+        raise unknown_name("derived quantity", unknown[0], bound.structure.derived)
+    new = tuple(name for name in names if name not in bound.structure.blocks)
+    return _extended(
+        fit, derived_nodes(dataclasses.replace(posterior, bound=bound), new, fit.stats["lp"].shape) if new else {}
     )
+
+
+def _extended(fit: Fit, added: dict[str, np.ndarray]) -> Fit:
+    run = dataclasses.replace(fit.run, reported=tuple(dict.fromkeys((*fit.run.reported, *added))))
+    table = {name: rows for name, rows in fit.table.items() if name not in added}
+    return dataclasses.replace(fit, draws=fit.draws | added, run=run, table=table)

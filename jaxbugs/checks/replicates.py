@@ -13,7 +13,7 @@ from jaxbugs.errors import InputError, require_count
 from jaxbugs.model import density
 from jaxbugs.model.binding import bind
 from jaxbugs.model.likelihood import Term
-from jaxbugs.model.model import Model
+from jaxbugs.model.model import Model, Request, derive
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Structure
 from jaxbugs.model.supports import Shape
@@ -74,7 +74,7 @@ def replicate(
 
     `draws` thins each chain evenly to that many. Unset, all are used, or as many as fit in 512 MB.
     """
-    posterior = posterior_of(fit, seed)
+    posterior = posterior_of(fit, seed).given_states()
     names = posterior.variables(var, "Replication", simulated=True)
     chains = posterior.chains
     length, cells = posterior.count // chains, sum(posterior.bound.arrays.observed[name].size for name in names)
@@ -102,16 +102,31 @@ def _prior_cells(structure: Structure, draw: Draw) -> Array:
     return jnp.concatenate([p[name].ravel() for name in structure.blocks])
 
 
+def _derived_cells(structure: Structure, draw: Draw, names: tuple[str, ...]) -> Array:
+    data = structure.view(draw.shared.with_states(draw.p))
+    values = derive(structure.model.derived, {name: draw.p[name] for name in structure.blocks}, data, lambda: draw.key)
+    return jnp.concatenate([values[name].ravel() for name in names])
+
+
+def derived_nodes(posterior: Posterior, names: tuple[str, ...], leading: Shape) -> dict[str, np.ndarray]:
+    shapes = {name: posterior.structure.derived[name] for name in names}
+    return split_cells(
+        posterior.gather(posterior.chunks(_derived_cells, names, shared=posterior.bound.unfilled)), shapes, leading
+    )
+
+
 def prior_predictive(model: Model, data: Any = None, *, draws: int = 1000, seed: int = 0) -> dict[str, np.ndarray]:
     """Parameters drawn from their priors, and data simulated from them, as (draw, ...).
 
     The observed variables in `data` give only their shapes, so they may be all NaN.
     """
-    bound = bind(model, data)
+    bound, count = bind(model, data, Request(view="prior")), require_count("draws", draws, 1)
+    if names := bound.structure.model.traits.reported:  # a compiled model derives every node from the ones before it
+        blank = {name: np.zeros((count, *block.shape)) for name, block in bound.structure.blocks.items()}
+        return derived_nodes(Posterior(bound, blank, require_count("seed", seed, 0)), names, (count,))
     if bound.structure.model.log_density is not None:
         raise InputError("The prior cannot be simulated while part of it is in log_density. Declare it in params.")
     shapes = {name: block.shape for name, block in bound.structure.blocks.items()}
-    count = require_count("draws", draws, 1)
     blank = {name: np.broadcast_to(0.0, (count, *shape)) for name, shape in shapes.items()}
     prior = Posterior(bound, blank, require_count("seed", seed, 0))
     prior = replace(prior, draws=split_cells(prior.gather(prior.chunks(_prior_cells)), shapes, (count,)))

@@ -74,10 +74,11 @@ def review(
         notes.extend(result.warnings)
         return result
 
-    names = posterior.variables(var, "A check") if posterior.structure.observed or var else ()
+    given = posterior.given_states()
+    names = given.variables(var, "A check") if given.structure.observed or var else ()
     p_values, near = {}, {}
     for name in names:
-        if posterior.structure.observed[name].family is None:
+        if given.structure.observed[name].family is None:
             attempt(accuracy, var=name)
             continue
         # A mistake in what was asked for is an error, where a check that does not apply is a note.
@@ -85,7 +86,7 @@ def review(
         if statistics:
             p_values[name] = [p_value(posterior, statistic, var=name, by=by) for statistic in statistics]
         else:
-            results = (attempt(p_value, statistic, var=name, by=by) for statistic in _suitable(posterior, name))
+            results = (attempt(p_value, statistic, var=name, by=by) for statistic in _suitable(given, name))
             p_values[name] = list(filter(None, results))
     deviances = filter(None, (attempt(dic, penalty, var=var) for penalty in PENALTIES))
     criteria = [{"criterion": f"DIC ({d.penalty})", "value": d.dic, "se": np.nan, "penalty": d.pd} for d in deviances]

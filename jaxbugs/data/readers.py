@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxbugs.data.r_binary import read_r_binary
+from jaxbugs.data.r_text import read_r_text
 from jaxbugs.data.tables import read_table
 from jaxbugs.errors import InputError
 from jaxbugs.files import PathLike, read_text
@@ -14,21 +16,25 @@ from jaxbugs.model.values import Data, as_array
 TABLE_SUFFIXES = (".csv", ".tsv")
 
 
-def read_data(*paths: PathLike) -> Data:
-    """The entries of one or more data files, merged. Missing values become NaN."""
+def read_data(*paths: PathLike, dialect: str | None = None) -> Data:
+    """The entries of one or more data files, merged. Missing values become NaN.
+
+    `dialect` says how the arrays in a list(...) are filled, "openbugs" by row and "jags" by column, where the file
+    does not show it.
+    """
     merged: Data = {}
     origins: dict[str, PathLike] = {}
     for path in paths:
-        for name, array in _only_one(path, _read(path)).items():
+        for name, array in _only_one(path, _read(path, dialect)).items():
             if name in merged and not np.array_equal(merged[name].astype(str), array.astype(str)):
                 raise InputError(f"{origins[name]} and {path} give different values for {name!r}.")
             merged[name], origins[name] = array, path
     return merged
 
 
-def read_inits(*paths: PathLike) -> list[Data]:
+def read_inits(*paths: PathLike, dialect: str | None = None) -> list[Data]:
     """One set of starting values a chain. A file may hold one set or a list of them."""
-    return [values for path in paths for values in _read(path)]
+    return [values for path in paths for values in _read(path, dialect)]
 
 
 def _only_one(path: PathLike, sets: list[Data]) -> Data:
@@ -37,13 +43,17 @@ def _only_one(path: PathLike, sets: list[Data]) -> Data:
     return sets[0]
 
 
-def _read(path: PathLike) -> list[Data]:
+def _read(path: PathLike, dialect: str | None) -> list[Data]:
     suffix = Path(path).suffix.lower()
     if suffix in TABLE_SUFFIXES:
         return [read_table(path)]
     if suffix == ".json":
         return _read_json(path)
-    raise InputError(f"Cannot tell the format of {path}. Data files end in .json, .csv or .tsv.")
+    if suffix in (".rds", ".rdata", ".rda"):
+        return read_r_binary(path)
+    if suffix in (".xls", ".xlsx", ".ods", ".odc"):
+        raise InputError(f"{path} is not a format that jaxbugs reads. Save it as CSV, or as plain text.")
+    return read_r_text(path, read_text(path), dialect)
 
 
 def _read_json(path: PathLike) -> list[Data]:

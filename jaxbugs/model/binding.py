@@ -1,5 +1,7 @@
 """A model joined to one data set."""
 
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +10,7 @@ import jax.numpy as jnp
 
 from jaxbugs.errors import InputError
 from jaxbugs.model import density
-from jaxbugs.model.model import Model, Values
+from jaxbugs.model.model import Model, Request, Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure, outline
 from jaxbugs.model.validation import check_indices, check_observed, fill_missing_inputs
@@ -25,12 +27,21 @@ class BoundModel:
     arrays: Arrays  # with missing inputs filled in
     unfilled: Arrays
     warnings: list[str]  # about the data
+    request: Request
+    translate_inits: Callable[[Mapping[str, Any]], Mapping[str, Any]]
     unpadded: "BoundModel | None" = None  # the data set that this one stands for
 
     @property
     def size(self) -> int:
         """The length of the unconstrained position."""
         return self.structure.size
+
+    @functools.cached_property
+    def conditional(self) -> "BoundModel":
+        """The model given its discrete states, under which its observations have plain distributions."""
+        if not self.structure.model.traits.has_states or self.request.view == "conditional":
+            return self
+        return Binder(self.model, self.request._replace(monitor=(), view="conditional"))(self.data)
 
     def log_prob(self, p: Values) -> Array:
         """The log target density at parameters on their natural scale."""
@@ -56,20 +67,21 @@ class BoundModel:
 class Binder:
     """Binds one model to many data sets, and traces it once for each set of shapes and constants."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, request: Request | None = None) -> None:
         if not isinstance(model, Model):
             raise InputError(f"The model must be a jb.Model, not {type(model).__name__}.")
-        self.model = model
+        self.model, self.request = model, request or Request()
         self._constants: dict[Any, tuple[str, ...]] = {}
         self._structures: dict[Any, Structure] = {}
 
     def __call__(self, data: Data) -> BoundModel:
-        structure = self._outline(self.model, data)
-        unfilled = structure.arrays(data)
-        warnings = check_observed(structure, unfilled)
+        model, prepared, warnings, translate_inits = self.model.specialise(data, self.request)
+        structure = self._outline(model, prepared)
+        unfilled = structure.arrays(prepared)
+        warnings = warnings if model.traits.is_checked else check_observed(structure, unfilled)
         arrays = fill_missing_inputs(structure, unfilled)
         check_indices(structure, arrays)
-        return BoundModel(self.model, structure, data, arrays, unfilled, warnings)
+        return BoundModel(self.model, structure, data, arrays, unfilled, warnings, self.request, translate_inits)
 
     def _outline(self, model: Model, data: Data) -> Structure:
         shapes = model, *((name, array.shape, array.dtype.kind) for name, array in data.items())
@@ -79,11 +91,12 @@ class Binder:
 
         if (structure := self._structures.get(key())) is None:
             structure = outline(model, data)
-            structure.graph.refuse_column_broadcast()
+            if not model.traits.is_checked:
+                structure.graph.refuse_column_broadcast()
             self._constants[shapes] = tuple(structure.constants)
             self._structures[key()] = structure
         return structure
 
 
-def bind(model: Model, data: Any) -> BoundModel:
-    return Binder(model)(as_data(data))
+def bind(model: Model, data: Any, request: Request | None = None) -> BoundModel:
+    return Binder(model, request)(as_data(data))

@@ -51,7 +51,7 @@ def unpack(
 
 
 def terms(structure: Structure, arrays: Arrays, p: Values) -> dict[str, Term]:
-    entries = structure.model.likelihood_entries(p, structure.view(arrays))
+    entries = structure.model.likelihood_entries(p, structure.view(arrays.with_states(p)))
     return {name: make_term(name, entry, arrays.observed) for name, entry in entries.items()}
 
 
@@ -80,16 +80,15 @@ def natural_log_prob(structure: Structure, arrays: Arrays, p: Values) -> Array:
 
 
 def pack(structure: Structure, arrays: Arrays, p: Values, fallback: Array = None) -> Array:
-    """The position of the parameters `p`, taking any that are left out from the position `fallback`."""
+    """The position of the parameters `p`, taking any that are left out, or NaN, from the position `fallback`."""
     values: dict[str, Array] = {}
     free = {}
     for name, block in structure.blocks.items():
         support = structure.model.declare(name, values, structure.view(arrays)).support
-        if name in p:
-            exact = support.unconstrain(jnp.asarray(p[name], float))
-            free[name] = jnp.where(jnp.isinf(exact), jnp.sign(exact) * _EDGE, exact)
-        else:
-            free[name] = fallback[block.span].reshape(block.free_shape)
+        exact = support.unconstrain(jnp.asarray(p[name], float)) if name in p else jnp.nan
+        free[name] = jnp.where(jnp.isinf(exact), jnp.sign(exact) * _EDGE, exact)
+        if fallback is not None:
+            free[name] = jnp.where(jnp.isnan(exact), fallback[block.span].reshape(block.free_shape), free[name])
         values[name] = support.constrain(free[name])
     return _flatten(structure, free, structure.blocks)
 

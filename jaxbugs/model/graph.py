@@ -28,12 +28,12 @@ def _inner_jaxprs(value: Any) -> list[Any]:
     return [item for item in (value if isinstance(value, tuple | list) else [value]) if hasattr(item, "eqns")]
 
 
-def _equations(jaxpr: Any, repeats: int = 1) -> Iterator[tuple[Any, int]]:
-    for equation in jaxpr.eqns:
+def _equations(equations: Sequence[Any], repeats: int = 1) -> Iterator[tuple[Any, int]]:
+    for equation in equations:
         yield equation, repeats
         for value in equation.params.values():
             for inner in _inner_jaxprs(value):
-                yield from _equations(inner, repeats * equation.params.get("length", 1))
+                yield from _equations(inner.eqns, repeats * equation.params.get("length", 1))
 
 
 def _shape(variable: Any) -> tuple[int, ...]:
@@ -55,20 +55,25 @@ class Graph:
     def sources(self, variable: Any) -> frozenset[str]:
         return frozenset() if isinstance(variable, Literal) else self._sources.get(variable, frozenset())
 
-    def cost(self) -> int:
-        """Roughly the arithmetic in one evaluation: the cells that all its operations touch."""
+    def cost(self, outputs: int) -> int:
+        """Roughly the arithmetic in the first few outputs: the cells that all their operations touch."""
+        needed, equations = {v for v in self.jaxpr.outvars[:outputs] if not isinstance(v, Literal)}, []
+        for equation in reversed(self.jaxpr.eqns):
+            if needed.intersection(equation.outvars):
+                equations.append(equation)
+                needed.update(variable for variable in equation.invars if not isinstance(variable, Literal))
         return sum(
             repeats
             * max((math.prod(_shape(variable)) for variable in (*equation.invars, *equation.outvars)), default=1)
-            for equation, repeats in _equations(self.jaxpr)
+            for equation, repeats in _equations(equations)
         )
 
     def widest(self) -> int:
         """The cells in its largest array."""
-        return max(math.prod(_shape(output)) for equation, _ in _equations(self.jaxpr) for output in equation.outvars)
+        return max(math.prod(_shape(output)) for equation, _ in _equations(self.jaxpr.eqns) for output in equation.outvars)
 
     def primitives(self) -> set[str]:
-        return {equation.primitive.name for equation, _ in _equations(self.jaxpr)}
+        return {equation.primitive.name for equation, _ in _equations(self.jaxpr.eqns)}
 
     def digest(self, context: str) -> str:
         """A hash of the computation and its constants, which inputs that go unused do not affect."""

@@ -36,8 +36,8 @@ def make_term(name: str, entry: Any, observed: Mapping[str, Array]) -> Term:
         )
     distribution = distribution.expand(values.shape)
     known = values == values
-    present = known.all(tuple(range(-distribution.event_ndim, 0)))
-    filled = jnp.where(known, values, distribution.support.inner_point())
+    present = known.any(tuple(range(-distribution.event_ndim, 0)))
+    filled = values if distribution.allows_gaps else jnp.where(known, values, distribution.support.inner_point())
     return Term(distribution, values, present, jnp.where(present, distribution.detach(~present).log_prob(filled), 0.0))
 
 

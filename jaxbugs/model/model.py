@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
@@ -12,12 +12,46 @@ from jaxbugs.model.distributions.base import Distribution
 from jaxbugs.model.distributions.foreign import as_distribution
 from jaxbugs.model.special import Array
 from jaxbugs.model.supports import Support
-from jaxbugs.model.values import Lookup
+from jaxbugs.model.values import Data, Lookup
 
 if TYPE_CHECKING:
     from jaxbugs.model.binding import BoundModel
 
 Values = Mapping[str, Array]
+
+# Discrete states travel under these names, among a model's data and among a fit's draws.
+SUMMED, SAMPLED = "summed states", "sampled states"
+# A model may derive these two flags, which become statistics of the sampler.
+AT_CUTOFF, IMPOSSIBLE = "count at cutoff", "impossible states"
+INTERNAL = (SUMMED, SAMPLED, AT_CUTOFF, IMPOSSIBLE)
+
+
+class Request(NamedTuple):
+    """What is wanted of a model that is compiled for its data. One that is written in Python needs none of it."""
+
+    monitor: tuple[str, ...] | None = None
+    varying: tuple[str, ...] = ()  # covariates that will be given new values
+    view: str = "target"  # or "conditional" on the discrete states, or "prior" to simulate every node
+    widening: int = 0  # doublings of the cut-offs of counts
+
+
+class Traits(NamedTuple):
+    """What a compiler knows of the model that it made."""
+
+    first_index: int = 0  # of labels
+    reported: tuple[str, ...] | None = None
+    places: tuple[tuple[str, str], ...] = ()  # in the text, of parameters and entries of the likelihood
+    remark: str = ""  # on the likelihood
+    is_checked: bool = False  # against its data
+    has_steps: bool = False  # so its density may jump
+    has_states: bool = False
+
+
+class Specialised(NamedTuple):
+    model: "Model"
+    data: Data
+    warnings: list[str]
+    translate_inits: Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
 
 class Declaration(NamedTuple):
@@ -44,6 +78,9 @@ class Model:
     log_density: Callable[[Values, Values], Array] | None = None
     likelihood: Callable[[Values, Values], Mapping[str, Any]] | None = None
     derived: Callable[..., Values] | None = None
+    _: KW_ONLY
+    sweep: Callable[[Values, Values, Array], Array] | None = field(default=None, repr=False)  # updates data[SAMPLED]
+    traits: Traits = field(default=Traits(), repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.params, Mapping) or not self.params:
@@ -61,6 +98,10 @@ class Model:
 
         return bind(self, data)
 
+    def specialise(self, data: Data, request: Request) -> Specialised:
+        """The pure functions for these data, and the arrays that they read."""
+        return Specialised(self, data, [], dict)
+
     def declare(self, name: str, earlier: Values, data: Values) -> Declaration:
         declared, seen = self.params[name], Lookup(f"parameter, among those declared before {name!r}, named", earlier)
         is_ours = getattr(declared, "__module__", "") == Support.__module__
@@ -76,7 +117,7 @@ class Model:
         if prior.support.is_discrete:
             raise InputError(
                 f"The parameter {name!r} is discrete ({type(prior).__name__}), and only continuous ones can be "
-                "sampled. Sum it out in the likelihood."
+                "sampled. Sum it out in the likelihood, as dist.Mixture does, or write the model in BUGS."
             )
         return Declaration(prior.support, prior, bool(seen.read))
 

@@ -81,14 +81,38 @@ def log_beta(a: Array, b: Array) -> Array:
     return log_gamma(smaller) - log_rising(larger, smaller)
 
 
+@jax.custom_jvp
+def log_with_flat_zero(x: Array) -> Array:
+    """log(x), with no slope at 0. An impossible term of a sum then sends back a gradient of 0, not NaN."""
+    return jnp.log(x)
+
+
+log_with_flat_zero.defjvps(lambda tangent, _, x: tangent * (1 / jnp.where(x == 0, jnp.inf, x)))
+
+
+@jax.custom_jvp
+def _log_complement(x: Array) -> Array:
+    return jnp.log1p(-x)
+
+
+_log_complement.defjvps(lambda tangent, _, x: tangent * (-1 / jnp.where(x == 1, jnp.inf, 1 - x)))
+
+
 def times_log(factor: Array, x: Array) -> Array:
     """factor * log(x), where 0 * log(0) is 0 and has a finite gradient."""
-    return factor * jnp.log(jnp.where((factor == 0) & (x == 0), 1.0, x))
+    return _times_or_impossible(factor, log_with_flat_zero(as_float(x)))
 
 
 def times_log_complement(factor: Array, x: Array) -> Array:
     """factor * log(1 - x), likewise, and precise for a tiny x."""
-    return factor * jnp.log1p(-jnp.where((factor == 0) & (x == 1), 0.0, x))
+    return _times_or_impossible(factor, _log_complement(as_float(x)))
+
+
+def _times_or_impossible(factor: Array, log_x: Array) -> Array:
+    is_zero = log_x == -jnp.inf
+    return jnp.where(
+        is_zero & (factor != 0), jnp.where(factor > 0, -jnp.inf, jnp.inf), factor * jnp.where(is_zero, 0.0, log_x)
+    )
 
 
 def times(factor: Array, log_x: Array) -> Array:

@@ -14,7 +14,7 @@ from jaxbugs.errors import InputError
 from jaxbugs.model.centring import can_recentre
 from jaxbugs.model.graph import PARAMETERS, Graph
 from jaxbugs.model.likelihood import make_term
-from jaxbugs.model.model import Model, Values, derive
+from jaxbugs.model.model import SAMPLED, SUMMED, Model, Values, derive
 from jaxbugs.model.special import Array, is_traced
 from jaxbugs.model.supports import Integers, Interval, Shape, Support
 from jaxbugs.model.values import Lookup, is_text
@@ -27,6 +27,11 @@ class Arrays(NamedTuple):
 
     inputs: dict[str, Array]  # what the model's functions read
     observed: dict[str, Array]  # what its likelihood describes, with NaN where missing
+
+    def with_states(self, values: Values) -> "Arrays":
+        """With the discrete states among `values` in place of its own."""
+        names = (name for name in (SUMMED, SAMPLED) if name in self.inputs and name in values)
+        return self._replace(inputs=self.inputs | {name: values[name].astype(float) for name in names})
 
 
 class Block(NamedTuple):
@@ -46,6 +51,7 @@ class Observed(NamedTuple):
     in_data: bool
     family: str | None  # the distribution's class; None for bare log-likelihoods
     fixed_support: Support | None  # the part of its support that is known without evaluating the model
+    allows_gaps: bool
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,7 @@ class Structure:
 
     @functools.cached_property
     def cost(self) -> int:
-        return self.graph.cost()
+        return self.graph.cost(2 * len(self.blocks) + 1 + len(self.observed))  # the outputs that the density needs
 
     @functools.cached_property
     def widest(self) -> int:
@@ -155,9 +161,11 @@ def trace(model: Model, data: dict[str, np.ndarray], held: Iterable[str]) -> Str
                 in_data=term.values is not None,
                 family=type(entry).__name__ if term.distribution else None,
                 fixed_support=_fixed_part(term.distribution.support) if term.distribution else None,
+                allows_gaps=bool(term.distribution and term.distribution.allows_gaps),
             )
         derived = derive(model.derived, p, view, lambda: jax.random.key(0))
         found["derived"] = {name: value.shape for name, value in derived.items()}
+        outputs += [model.sweep(p, view, jnp.zeros((), np.uint64))] if model.sweep else []
         return [*outputs, *derived.values()]
 
     closed = jax.make_jaxpr(run)(
@@ -172,6 +180,7 @@ def trace(model: Model, data: dict[str, np.ndarray], held: Iterable[str]) -> Str
         found["blocks"],
         [(name, entry[:3]) for name, entry in found["observed"].items()],
         found["derived"],
+        model.traits._replace(places=()),
         [(name, data[name].shape, data[name].dtype.kind) for name in input_names],
     )
     blocks, dense_size = _lay_out(found["blocks"])

@@ -22,7 +22,7 @@ def check_observed(structure: Structure, arrays: Arrays) -> list[str]:
         entry = structure.observed[name]
         missing, events = np.isnan(values), tuple(range(len(entry.unit_shape), values.ndim))
         absent = missing.all(events)
-        if np.any(partial := missing.any(events) & ~absent):
+        if not entry.allows_gaps and np.any(partial := missing.any(events) & ~absent):
             found = first_offender(name, values, partial)
             raise InputError(f"{found}. A {entry.family} observation must be whole, or missing altogether.")
         if (support := entry.fixed_support) is None:
@@ -40,7 +40,7 @@ def check_observed(structure: Structure, arrays: Arrays) -> list[str]:
 
 @functools.lru_cache(maxsize=64)
 def _index_program(structure: Structure) -> tuple[list[IndexUse], Callable[[dict[str, Array]], list[Array]]]:
-    uses = structure.graph.index_uses()
+    uses = [] if structure.model.traits.is_checked else structure.graph.index_uses()
     return uses, jax.jit(functools.partial(structure.graph.evaluate, [use.variable for use in uses]))
 
 
@@ -82,6 +82,8 @@ def fill_missing_inputs(structure: Structure, arrays: Arrays) -> Arrays:
     filled = dict(arrays.inputs)
     for name, gap in gaps.items():
         filled[name] = np.where(gap, 1.0 if gap.all() else filled[name][~gap][0], filled[name])
+    if structure.model.traits.is_checked:
+        return Arrays(filled, arrays.observed)
     expected = evaluate(filled)
 
     def matters(name: str, cells: np.ndarray) -> bool:
@@ -113,7 +115,12 @@ def fill_missing_inputs(structure: Structure, arrays: Arrays) -> Arrays:
 
 def explain_infinite(structure: Structure, arrays: Arrays, position: np.ndarray) -> str:
     """Why the density or its gradient is not finite at a position."""
-    arrays = jax.tree.map(jnp.asarray, arrays)
+    arrays, traits = jax.tree.map(jnp.asarray, arrays), structure.model.traits
+    offender, places = functools.partial(first_offender, first=traits.first_index), dict(traits.places)
+
+    def at(name: str) -> str:
+        return f"{places[name]}: " if name in places else ""
+
     try:
         unpacked = density.unpack(structure, arrays, jnp.asarray(position))
         terms = density.terms(structure, arrays, unpacked.values)
@@ -121,15 +128,15 @@ def explain_infinite(structure: Structure, arrays: Arrays, position: np.ndarray)
         return str(error)
     for name, log_prior in unpacked.log_priors.items():
         if not np.isfinite(log_prior):
-            return f"The prior or the bounds of {name!r} give a log density of {float(log_prior)}."
+            return f"{at(name)}The prior or the bounds of {name!r} give a log density of {float(log_prior)}."
     for name, term in terms.items():
         if np.any(bad := ~np.isfinite(term.pointwise)):
             if term.distribution is None:
-                return f"The log-likelihood {first_offender(name, term.pointwise, bad)}."
+                return f"{at(name)}The log-likelihood {offender(name, term.pointwise, bad)}."
             if np.any(outside := bad & ~term.distribution.support.contains(term.values)):
-                found, support = first_offender(name, term.values, outside), term.distribution.support
-                return f"{found}, but a {structure.observed[name].family} observation must be {support.description}."
-            return f"{first_offender(name, term.values, bad)}, which its distribution gives no finite log density."
+                found, support = offender(name, term.values, outside), term.distribution.support
+                return f"{at(name)}{found}, but a {structure.observed[name].family} observation must be {support.description}."
+            return f"{at(name)}{offender(name, term.values, bad)}, which its distribution gives no finite log density."
     extra = structure.model.extra_log_density(unpacked.values, structure.view(arrays))
     if not np.isfinite(extra):
         return f"log_density returns {float(extra)}. Check that each parameter's declared support is the right one."

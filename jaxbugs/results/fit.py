@@ -34,6 +34,8 @@ class Run:
     parameters: tuple[str, ...]
     observed: tuple[str, ...]
     reported: tuple[str, ...]
+    first_index: int  # of labels: 1 for a BUGS model
+    widening: int  # doublings of the cut-offs of summed counts
 
 
 @dataclass(eq=False)
@@ -73,7 +75,9 @@ class Fit:
     def labels(self, names: Names = None) -> list[str]:
         """One label an element, such as `theta[0,2]`."""
         return [
-            element_label(name, cell) for name in self.select(names) for cell in np.ndindex(self.draws[name].shape[2:])
+            element_label(name, cell, self.run.first_index)
+            for name in self.select(names)
+            for cell in np.ndindex(self.draws[name].shape[2:])
         ]
 
     def elements(self, names: Names = None) -> np.ndarray:

@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from jaxbugs.errors import element_label, listing
+from jaxbugs.model.model import IMPOSSIBLE
 from jaxbugs.results.diagnostics import COLUMNS, Table
 
 MIN_ESS = 400
@@ -33,8 +34,12 @@ def judge(
     table: Table,
     parameters: Sequence[str],
     automatic: bool,
+    first: int,
 ) -> tuple[bool, list[str]]:
-    """Whether the fit converged, and the warnings. `automatic` says that the number of draws was left to jaxbugs."""
+    """Whether the fit converged, and the warnings. `automatic` says that the number of draws was left to jaxbugs.
+
+    Labels count from `first`.
+    """
     chains, draws = statistics["lp"].shape
     if draws < 4:
         return False, [f"With {draws} draws a chain, convergence cannot be judged. Leave draws unset."]
@@ -42,19 +47,24 @@ def judge(
     ess, rhat = np.minimum(rows[:, _BULK], rows[:, _TAIL]), rows[:, _RHAT]
     disagreeing, scarce = rhat >= _rhat_limit(ess, chains), ess < MIN_ESS
     faults = _stuck_chains(values, parameters)
+    if np.any(statistics.get(IMPOSSIBLE, False)):
+        faults.append(
+            "No values of the discrete states were found that the model and the data both allow. Look for data that "
+            "contradict the model, or give inits for the states."
+        )
     if disagreeing.any() or scarce.any():
         advice = (
             "More draws are unlikely to help: check that the data can tell the parameters apart, or firm up the priors."
             if automatic
             else "Leave draws unset, or raise it."
         )
-        faults += _mixing_faults(values, rows, disagreeing, scarce, advice)
+        faults += _mixing_faults(values, rows, disagreeing, scarce, advice, first)
     notes = _undefined_quantities(values, table)
     if (diverging := statistics["diverging"]).any():
         count = f"{diverging.sum()} of {diverging.size} transitions diverged"
         if too_divergent(diverging, np.nan_to_num(np.fmin.reduce(ess))):
             faults.append(
-                f"{count}{_where_divergent(values, parameters, diverging)}, so part of the posterior may be missed. "
+                f"{count}{_where_divergent(values, parameters, diverging, first)}, so part of the posterior may be missed. "
                 "Give random effects named priors, so that they can be reparameterised; declare every bound as a "
                 "support; or firm up vague priors on scales."
             )
@@ -77,12 +87,12 @@ def _rhat_limit(ess: np.ndarray, chains: int) -> np.ndarray:
     return np.clip(np.sqrt(1 + chi_squared * (df + 1) / df / folded_ess), MAX_RHAT, 1.03)
 
 
-def _locate(values: Mapping[str, np.ndarray], row: int) -> tuple[str, np.ndarray]:
+def _locate(values: Mapping[str, np.ndarray], row: int, first: int) -> tuple[str, np.ndarray]:
     """The label and the draws of one row of the table."""
     for name, array in values.items():
         if row < (size := array[0, 0].size):
             index = np.unravel_index(row, array.shape[2:])
-            return element_label(name, index), array[:, :, *index].astype(float)
+            return element_label(name, index, first), array[:, :, *index].astype(float)
         row -= size
     raise IndexError(row)
 
@@ -102,18 +112,23 @@ def _stuck_chains(values: Mapping[str, np.ndarray], parameters: Sequence[str]) -
 
 
 def _mixing_faults(
-    values: Mapping[str, np.ndarray], rows: np.ndarray, disagreeing: np.ndarray, scarce: np.ndarray, advice: str
+    values: Mapping[str, np.ndarray],
+    rows: np.ndarray,
+    disagreeing: np.ndarray,
+    scarce: np.ndarray,
+    advice: str,
+    first: int,
 ) -> list[str]:
     def others(flags: np.ndarray) -> str:
         return f" (and {flags.sum() - 1} more)" if flags.sum() > 1 else ""
 
     if disagreeing.any():
         row = int(np.argmax(np.where(disagreeing, rows[:, _RHAT], 0)))
-        label, draws = _locate(values, row)
+        label, draws = _locate(values, row, first)
         start = f"The chains disagree about {label}{others(disagreeing)}: R-hat is {rows[row, _RHAT]:.3f}."
         return [f"{start} {_explain_disagreement(draws) or advice}"]
     ess = np.where(scarce, np.minimum(rows[:, _BULK], rows[:, _TAIL]), np.inf)
-    label, _ = _locate(values, int(ess.argmin()))
+    label, _ = _locate(values, int(ess.argmin()), first)
     return [f"{label}{others(scarce)} has only {ess.min():.0f} effective draws, and needs {MIN_ESS}. {advice}"]
 
 
@@ -135,7 +150,9 @@ def _explain_disagreement(draws: np.ndarray) -> str | None:
     return None
 
 
-def _where_divergent(values: Mapping[str, np.ndarray], parameters: Sequence[str], diverging: np.ndarray) -> str:
+def _where_divergent(
+    values: Mapping[str, np.ndarray], parameters: Sequence[str], diverging: np.ndarray, first: int
+) -> str:
     """Names the parameter that is most unusual where the divergences happened."""
     own = {name: values[name] for name in parameters}
     shares = []
@@ -145,7 +162,7 @@ def _where_divergent(values: Mapping[str, np.ndarray], parameters: Sequence[str]
         shares.append(((rows < typical).mean(0) + (rows <= typical).mean(0)) / 2)
     share = np.concatenate(shares)
     row = int(np.abs(share - 0.5).argmax())
-    return f", mostly where {_locate(own, row)[0]} is {'small' if share[row] < 0.5 else 'large'}"
+    return f", mostly where {_locate(own, row, first)[0]} is {'small' if share[row] < 0.5 else 'large'}"
 
 
 def _undefined_quantities(values: Mapping[str, np.ndarray], table: Table) -> list[str]:

@@ -61,8 +61,8 @@ def _recentre(engine: Engine, cohort: Cohort, window: Window) -> tuple[Cohort, W
     The slope is the ratio of their standard deviations. It equals the usual one for an effect on its own, and is
     steeper for one that lies on a ridge with other parameters, which non-centring would bend.
     """
-    rows = pool(window.positions)
-    _, effects, scores = engine.evaluate(cohort, rows, cohort.centring)
+    rows = jax.tree.map(pool, (window.positions, window.discrete))
+    _, effects, scores = engine.evaluate(cohort, *rows, cohort.centring)
     with np.errstate(all="ignore"):
         mean, pull = effects.mean(1), scores.mean(1)
         slope = scores.std(1) / effects.std(1)
@@ -75,7 +75,7 @@ def _recentre(engine: Engine, cohort: Cohort, window: Window) -> tuple[Cohort, W
         shift=np.where(known, shift, cohort.centring.shift),
         information=np.where(known, information, cohort.centring.information),
     )
-    moved = engine.evaluate(cohort, rows, centring).state
+    moved = engine.evaluate(cohort, *rows, centring).state
     moved = jax.tree.map(lambda array: array.reshape(window.positions.shape[:3] + array.shape[2:]), moved)
     usable = np.isfinite(moved.log_density + moved.gradient.sum(-1)).all((1, 2))
     recentred = cohort._replace(centring=centring, state=jax.tree.map(lambda array: array[:, :, -1], moved))
@@ -95,8 +95,8 @@ def rescue_stranded(cohort: Cohort, window: Window) -> tuple[Cohort, Window]:
     best = mass.argmax(1)[:, None]
     stranded = (height < height[rows, best] - margin) & (mass < mass[rows, best] - margin)
     source = np.where(stranded, best, np.arange(height.shape[1]))
-    state, window = jax.tree.map(lambda array: array[rows, source], (cohort.state, window))
-    return cohort._replace(state=state, restarts=cohort.restarts + stranded.sum(1)), window
+    state, discrete, window = jax.tree.map(lambda array: array[rows, source], (cohort.state, cohort.discrete, window))
+    return cohort._replace(state=state, discrete=discrete, restarts=cohort.restarts + stranded.sum(1)), window
 
 
 def integration_time(cohort: Cohort, window: Window) -> np.ndarray:

@@ -16,6 +16,7 @@ class Cohort(NamedTuple):
     arrays: Arrays
     seeds: np.ndarray  # (data set, chain)
     state: State  # (data set, chain, ...)
+    discrete: dict[str, np.ndarray]  # the sampled states, if the model has any, as (data set, chain, state)
     centring: Centring
     metric: Metric
     tuning: Tuning
@@ -29,7 +30,7 @@ class Cohort(NamedTuple):
 
     def snapshot(self, index: int) -> dict[str, np.ndarray]:
         """Where one data set's chains stand, and all that warm-up learned for them."""
-        parts = {"seeds": self.seeds, "iteration": self.iteration}
+        parts = {"seeds": self.seeds, "iteration": self.iteration} | self.discrete
         for record in (self.state, self.centring, self.metric, self.tuning):
             parts |= record._asdict()
         return {name: np.array(array[index]) for name, array in parts.items()}

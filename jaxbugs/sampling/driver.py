@@ -11,12 +11,13 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jaxbugs import noise
 from jaxbugs.errors import InputError
 from jaxbugs.model.binding import BoundModel
+from jaxbugs.model.model import AT_CUTOFF, IMPOSSIBLE, INTERNAL, Values
 from jaxbugs.results import verdict
 from jaxbugs.results.diagnostics import Table, tabulate
 from jaxbugs.results.fit import Fit, Run
-from jaxbugs.sampling import noise
 from jaxbugs.sampling.cohort import Cohort, stack, take
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.kernels.base import Kernel
@@ -24,7 +25,7 @@ from jaxbugs.sampling.kernels.hmc import Hmc
 from jaxbugs.sampling.kernels.nuts import MAX_DEPTH, Nuts
 from jaxbugs.sampling.kernels.slice import Slice
 from jaxbugs.sampling.options import Options
-from jaxbugs.sampling.starts import check_inits, find_starts, gather
+from jaxbugs.sampling.starts import find_starts, gather
 from jaxbugs.sampling.warmup import DEFAULT_WARMUP, warm_up
 
 # The budget of one data set when `draws` is unset.
@@ -62,20 +63,26 @@ class Driver:
         self.engine, self.options, self.bounds, self.announce = engine, options, bounds, announce
         self.structure = engine.structure
         self.stored = options.stored(self.structure)
+        self.reported = options.monitor or self.structure.model.traits.reported or self.stored
+        self.reported = tuple(name for name in self.reported if name not in INTERNAL)
+        self.judged = tuple(dict.fromkeys((*self.reported, *self.structure.blocks)))
         self.generators = [noise.stream(options.seed, name) for name in names]
         self.raw_arrays = stack([bound.unfilled for bound in bounds])
 
     def run(self) -> Iterator[tuple[int, Fit | str]]:
         """Each data set's place with its fit, or with the reason why it has none, as they finish."""
-        inits = check_inits(self.structure, self.options.inits)
         kernel = self._first_kernel()
         cohort = gather(self.bounds, self.generators, self.options.chains)
         self.announce("compiling", 0)
         program = self.engine.prepare(kernel, cohort)
-        cohort, failures = find_starts(self.engine, cohort, self.bounds, self.generators, inits, kernel != Slice())
+        cohort, failures = find_starts(
+            self.engine, cohort, self.bounds, self.generators, self.options.inits, kernel != Slice()
+        )
         yield from failures.items()
         if cohort.size:
-            self._generate(cohort, cohort.state.position[:, :, None], 0)  # compiles while the kernel does
+            self._generate(
+                cohort, *jax.tree.map(lambda array: array[:, :, None], (cohort.state.position, cohort.discrete)), 0
+            )  # compiles while the kernel does
             if not program.is_ready:
                 importlib.import_module("pandas")  # for the summary that usually follows: this wait is free
             yield from self._warm_up(Attempt(kernel), cohort)
@@ -101,7 +108,7 @@ class Driver:
         """One round: the first draws, or as many again as there are."""
         had = 0 if kept is None else kept.statistics["lp"].shape[2]
         cohort, kept = self._draw(attempt.kernel, cohort, had or self.options.first_draws, kept)
-        table = tabulate(kept.values)
+        table = tabulate({name: kept.values[name] for name in self.judged})
         plans = self._plan(attempt, cohort, kept, table)
         for index in np.flatnonzero(plans == "finish"):
             yield int(cohort.member[index]), self._finish(attempt.kernel, cohort, kept, table, index)
@@ -136,6 +143,7 @@ class Driver:
             "halve step": verdict.too_divergent(kept.statistics["diverging"], ess) & (attempt.halvings < _MAX_HALVINGS),
             "extend": ~mixed & hopeful & (options.draws is None and draws < MAX_DRAWS and 2 * stored_bytes < MAX_BYTES),
         }
+        affordable &= ~kept.statistics.get(AT_CUTOFF, np.zeros((1, 1, 1), bool)).any((1, 2))  # it will be fitted again
         return np.select([reason & affordable for reason in reasons.values()], list(reasons), "finish")
 
     def _draw(self, kernel: Kernel, cohort: Cohort, count: int, earlier: Kept | None) -> tuple[Cohort, Kept]:
@@ -152,29 +160,40 @@ class Driver:
                 "n_steps": between["n_steps"].sum(-1).astype(np.int64),
                 "reached_max_treedepth": (between["n_steps"].max(-1) >= 2**MAX_DEPTH - 1) & (kernel in (Nuts(), Hmc())),
             }
-            parts.append(Kept(self._generate(cohort, window.positions[:, :, thin - 1 :: thin], first), statistics))
+            thinned = jax.tree.map(lambda array: array[:, :, thin - 1 :: thin], (window.positions, window.discrete))
+            values = self._generate(cohort, *thinned, first)
+            flags = {name: values.pop(name) for name in (AT_CUTOFF, IMPOSSIBLE) if name in values}
+            parts.append(Kept(values, statistics | flags))
         joined = jax.tree.map(lambda *arrays: np.concatenate(arrays, 2), *parts) if len(parts) > 1 else parts[0]
-        return cohort, joined._replace(values={name: joined.values[name] for name in self.stored})
+        return cohort, joined
 
-    def _generate(self, cohort: Cohort, positions: np.ndarray, first: np.ndarray | int) -> dict[str, np.ndarray]:
+    def _generate(
+        self, cohort: Cohort, positions: np.ndarray, discrete: Values, first: np.ndarray | int
+    ) -> dict[str, np.ndarray]:
         # Derived quantities see the data with their gaps, not the stand-ins that keep gradients finite.
         arrays = jax.tree.map(lambda array: array[cohort.member], self.raw_arrays)
         counters = np.reshape(first, (-1, 1, 1)) + np.arange(positions.shape[2])
         seeds = noise.branch(~cohort.seeds[..., None], counters)
-        return self.engine.generate(self.stored, arrays, cohort.centring, positions, seeds)
+        return self.engine.generate(self.stored, arrays, cohort.centring, positions, discrete, seeds)
 
     def _finish(self, kernel: Kernel, cohort: Cohort, kept: Kept, table: Table, index: int) -> Fit:
         bound, options = self.bounds[cohort.member[index]], self.options
         bound = bound.unpadded or bound
         cells = {name: tuple(map(slice, bound.structure.derived.get(name, ()))) for name in self.stored}
-        values = {name: kept.values[name][index, :, :, *cells[name]] for name in self.stored}
+        values = {name: kept.values[name][index, :, :, *cells[name]] for name in self.stored if name in kept.values}
         statistics = {name: array[index].copy() for name, array in kept.statistics.items()}
-        own_table = {name: table[name][index, *cells[name]] for name in self.stored}
+        own_table = {name: table[name][index, *cells[name]] for name in self.judged}
+        first_index = self.structure.model.traits.first_index
         converged, warnings = verdict.judge(
-            values, statistics, own_table, tuple(self.structure.blocks), options.draws is None
+            {name: values[name] for name in self.judged},
+            statistics,
+            own_table,
+            tuple(self.structure.blocks),
+            options.draws is None,
+            first_index,
         )
         run = Run(
-            kernel=kernel.name,
+            kernel=kernel.name + "+gibbs" * bool(self.structure.model.sweep),
             device=str(self.engine.placement),
             seed=options.seed,
             warmup=int(cohort.iteration[index]) - statistics["lp"].shape[1] * options.thin,
@@ -184,7 +203,9 @@ class Driver:
             fingerprint=bound.structure.fingerprint,
             parameters=tuple(self.structure.blocks),
             observed=tuple(bound.arrays.observed),
-            reported=options.monitor or self.stored,
+            reported=self.reported,
+            first_index=first_index,
+            widening=bound.request.widening,
         )
         return Fit(
             draws=values,

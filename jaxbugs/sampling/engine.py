@@ -11,12 +11,13 @@ import jax
 import numpy as np
 
 from jaxbugs.model.centring import Centring
+from jaxbugs.model.model import Values
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.sampling import programs
 from jaxbugs.sampling.cohort import Cohort, pool
 from jaxbugs.sampling.kernels.base import Kernel, State
 from jaxbugs.sampling.placement import Placement, Program
-from jaxbugs.sampling.programs import STATISTICS, Climb, Evaluation, Setting, Trace, Walker
+from jaxbugs.sampling.programs import STATISTICS, Climb, Evaluation, Setting, Walked, Walker
 
 _KEPT_PROGRAMS = 64
 _TINY_MODEL = 10_000  # cells
@@ -32,6 +33,7 @@ class Window(NamedTuple):
     positions: np.ndarray
     scores: np.ndarray | None
     statistics: dict[str, np.ndarray]
+    discrete: dict[str, np.ndarray]
 
 
 class Engine:
@@ -60,38 +62,53 @@ class Engine:
             lanes = walker, np.full(cohort.seeds.shape, turns)
             program = self._walk_program(kernel, setting, lanes).ready()
             began = time.perf_counter()
-            state, step_size, trace = program(setting, lanes, functools.partial(_trim, turns, adapt))
+            state, discrete, step_size, trace = program(setting, lanes, functools.partial(_trim, turns, adapt))
             self._seconds_each = max((time.perf_counter() - began) / turns, self._seconds_each / 8)
             walker = walker._replace(
-                state=state, step_size=step_size, iteration=walker.iteration + turns, adapted=walker.adapted + turns
+                state=state,
+                discrete=discrete,
+                step_size=step_size,
+                iteration=walker.iteration + turns,
+                adapted=walker.adapted + turns,
             )
             traces.append(trace)
             remaining -= turns
             self._tick(turns)
-        whitened, scores, table = jax.tree.map(lambda *parts: np.concatenate(parts, 2), *traces)
+        whitened, scores, table, visited = jax.tree.map(lambda *parts: np.concatenate(parts, 2), *traces)
         metric, statistics = cohort.metric, dict(zip(STATISTICS, np.moveaxis(table, -1, 0), strict=True))
         positions = metric.colour(pool(whitened)).reshape(whitened.shape) + walker.origin[:, :, None]
         cohort = cohort._replace(
             state=State(positions[:, :, -1].copy(), state.log_density, metric.colour_scores(state.gradient)),
+            discrete=discrete,
             iteration=cohort.iteration + count,
             evaluations=cohort.evaluations + statistics["n_steps"].sum((1, 2)).astype(np.int64),
         )
         return cohort, Window(
-            positions, metric.colour_scores(pool(scores)).reshape(scores.shape) if adapt else None, statistics
+            positions, metric.colour_scores(pool(scores)).reshape(scores.shape) if adapt else None, statistics, visited
         )
 
     def climb(self, arrays: Arrays, lanes: Climb, with_gradient: bool) -> tuple[State, np.ndarray]:
         return self._program(programs.climb, (with_gradient,), arrays, lanes)(arrays, lanes)
 
-    def evaluate(self, cohort: Cohort, positions: np.ndarray, centring: Centring) -> Evaluation:
+    def evaluate(self, cohort: Cohort, positions: np.ndarray, discrete: Values, centring: Centring) -> Evaluation:
         """Positions (data set, row, coordinate) of the cohort's centring, evaluated under `centring`."""
-        return self._map_rows(programs.evaluate, (), (cohort.arrays, cohort.centring, centring), positions, 20)
+        return self._map_rows(
+            programs.evaluate, (), (cohort.arrays, cohort.centring, centring), (positions, discrete), 20
+        )
 
     def generate(
-        self, names: tuple[str, ...], arrays: Arrays, centring: Centring, positions: np.ndarray, seeds: np.ndarray
+        self,
+        names: tuple[str, ...],
+        arrays: Arrays,
+        centring: Centring,
+        positions: np.ndarray,
+        discrete: Values,
+        seeds: np.ndarray,
     ) -> dict[str, np.ndarray]:
         """Parameters and derived quantities, for positions (data set, chain, draw, coordinate)."""
-        values = self._map_rows(programs.generate, (names,), (arrays, centring), (pool(positions), pool(seeds)), 500)
+        values = self._map_rows(
+            programs.generate, (names,), (arrays, centring), jax.tree.map(pool, (positions, discrete, seeds)), 500
+        )
         return {name: rows.reshape(seeds.shape + rows.shape[2:]) for name, rows in zip(names, values, strict=True)}
 
     @staticmethod
@@ -104,6 +121,7 @@ class Engine:
         return Walker(
             state=State(np.zeros_like(position), log_density, cohort.metric.whiten_scores(gradient)),
             origin=position,
+            discrete=cohort.discrete,
             seed=cohort.seeds,
             iteration=np.broadcast_to(cohort.iteration[:, None], log_density.shape),
             step_size=np.broadcast_to(cohort.tuning.step_size[:, None], log_density.shape),
@@ -142,8 +160,8 @@ class Engine:
             return _programs[key]
 
 
-def _trim(turns: int, with_scores: bool, results: tuple[State, np.ndarray, Trace]) -> tuple[State, np.ndarray, Trace]:
+def _trim(turns: int, with_scores: bool, results: Walked) -> Walked:
     """Only the rows that a call filled."""
-    state, step_size, trace = results
+    state, discrete, step_size, trace = results
     trace = trace if with_scores else trace._replace(gradients=None)
-    return state, step_size, jax.tree.map(lambda rows: rows[:, :turns], trace)
+    return state, discrete, step_size, jax.tree.map(lambda rows: rows[:, :turns], trace)

@@ -20,10 +20,11 @@ def find_jumps(engine: Engine, cohort: Cohort) -> np.ndarray:
     scatter = np.random.default_rng(0).normal(size=(_SEGMENTS, size)) * np.geomspace(0.3, 30, _SEGMENTS)[:, None]
     low = positions[:, np.arange(_SEGMENTS) % chains]
     high = positions[:, (np.arange(_SEGMENTS) + 1) % chains] + scatter * cohort.metric.scale
+    discrete = {name: states[:, np.arange(_SEGMENTS) % chains] for name, states in cohort.discrete.items()}
 
     def evaluate(points: np.ndarray) -> np.ndarray:
         """Rows of position, gradient and log density."""
-        state = engine.evaluate(cohort, points, cohort.centring).state
+        state = engine.evaluate(cohort, points, discrete, cohort.centring).state
         return np.concatenate([points, state.gradient, state.log_density[..., None]], -1)
 
     def surprise(first: np.ndarray, second: np.ndarray) -> np.ndarray:

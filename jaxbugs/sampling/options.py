@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxbugs.errors import InputError, require_count, require_memory, unknown_name
+from jaxbugs.model.model import INTERNAL
 from jaxbugs.model.structure import Structure
 
 KERNELS = ("auto", "nuts", "hmc", "slice")
@@ -37,13 +38,13 @@ class Options:
                 raise unknown_name("quantity to monitor named", name, [*structure.blocks, *structure.derived])
         return (
             *structure.blocks,
-            *(name for name in structure.derived if self.monitor is None or name in self.monitor),
+            *(name for name in structure.derived if self.monitor is None or name in (*self.monitor, *INTERNAL)),
         )
 
     def bytes_needed(self, structure: Structure) -> int:
         """For one data set's first round of draws, with the copies made while they are gathered."""
         shapes = {name: block.shape for name, block in structure.blocks.items()} | structure.derived
-        cells = sum(math.prod(shapes[name]) for name in self.stored(structure)) + 8
+        cells = sum(math.prod(shapes[name]) // (4 if name in INTERNAL else 1) for name in self.stored(structure)) + 8
         return 8 * self.chains * (2 * self.first_draws * cells + self.thin * 4 * structure.size)
 
     def require_memory(self, structure: Structure) -> None:

@@ -1,5 +1,6 @@
 """The functions that are compiled, each written for one lane. All that warm-up changes is an argument."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -7,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxbugs import noise
 from jaxbugs.model import density
 from jaxbugs.model.centring import Centring
-from jaxbugs.model.model import derive
+from jaxbugs.model.model import SAMPLED, Values, derive
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
-from jaxbugs.sampling import noise
 from jaxbugs.sampling.kernels.base import Chance, Kernel, State, Target, Tuning, choose, set_row
 from jaxbugs.sampling.metric import Metric
 
@@ -35,6 +36,7 @@ class Walker(NamedTuple):
 
     state: State  # whitened, relative to the origin
     origin: Array
+    discrete: dict[str, Array]
     seed: Array
     iteration: Array
     step_size: Array
@@ -45,6 +47,10 @@ class Trace(NamedTuple):
     positions: Array
     gradients: Array
     statistics: Array  # the last axis follows STATISTICS
+    discrete: dict[str, Array]
+
+
+Walked = tuple[State, dict[str, Array], Array, Trace]  # where a chain stands, its step size, and what it visited
 
 
 def _target(structure: Structure, arrays: Arrays, centring: Centring | None, with_gradient: bool) -> Target:
@@ -56,35 +62,46 @@ def _target(structure: Structure, arrays: Arrays, centring: Centring | None, wit
     return lambda point: (log_density(point), jnp.zeros_like(point))
 
 
-def walk(
-    structure: Structure, kernel: Kernel, capacity: int, setting: Setting, lane: tuple[Walker, Array]
-) -> tuple[State, Array, Trace]:
-    """Up to `capacity` transitions: the last state and step size, and what was visited."""
+def walk(structure: Structure, kernel: Kernel, capacity: int, setting: Setting, lane: tuple[Walker, Array]) -> Walked:
+    """Up to `capacity` transitions."""
     walker, count = lane
-    unwhitened = _target(structure, setting.arrays, setting.centring, kernel.name != "slice")
     metric = setting.metric._replace(scale=setting.metric.scale[0], stretch=setting.metric.stretch[0])
 
-    def target(whitened: Array) -> tuple[Array, Array]:
+    def target_given(discrete: dict[str, Array], whitened: Array) -> tuple[Array, Array]:
+        unwhitened = _target(structure, setting.arrays.with_states(discrete), setting.centring, kernel.name != "slice")
         log_density, gradient = unwhitened(walker.origin + metric.colour(whitened))
         return log_density, metric.whiten_scores(gradient)
 
-    def transition(row: Array, carry: tuple[State, Array, Trace]) -> tuple[State, Array, Trace]:
-        state, step_size, trace = carry
+    def transition(row: Array, carry: Walked) -> Walked:
+        state, discrete, step_size, trace = carry
         iteration = walker.iteration + row
         phase = iteration * _GOLDEN_SECTION
         chance = Chance(noise.branch(walker.seed, iteration), phase - lax.floor(phase))
-        state, info = kernel(chance, state, target, setting.tuning._replace(step_size=step_size))
-        statistics = jnp.array([state.log_density, *info, step_size], float)
-        trace = Trace(
-            *(set_row(*pair, row) for pair in zip(trace, (state.position, state.gradient, statistics), strict=True))
+        if structure.model.sweep:
+            arrays = setting.arrays.with_states(discrete)
+            p = density.unpack(
+                structure, arrays, walker.origin + metric.colour(state.position), setting.centring
+            ).values
+            discrete = {SAMPLED: structure.model.sweep(p, structure.view(arrays), ~chance.seed)}
+            state = State(state.position, *target_given(discrete, state.position))
+        state, info = kernel(
+            chance, state, functools.partial(target_given, discrete), setting.tuning._replace(step_size=step_size)
         )
+        statistics = jnp.array([state.log_density, *info, step_size], float)
+        visited = Trace(state.position, state.gradient, statistics, discrete)
+        trace = jax.tree.map(lambda rows, values: set_row(rows, values, row), trace, visited)
         # Robbins-Monro on the log step size. Unlike dual averaging it has no memory to clear between windows.
         gain = 2 / lax.sqrt(walker.adapted + row + 1)
-        return state, lax.min(step_size * lax.exp(gain * (info.acceptance - TARGET_ACCEPTANCE)), 4.0), trace
+        return state, discrete, lax.min(step_size * lax.exp(gain * (info.acceptance - TARGET_ACCEPTANCE)), 4.0), trace
 
     rows = jnp.zeros((capacity, structure.size))
-    empty = Trace(rows, rows, jnp.zeros((capacity, len(STATISTICS))))
-    return lax.fori_loop(np.int64(0), count, transition, (walker.state, walker.step_size, empty))
+    empty = Trace(
+        rows,
+        rows,
+        jnp.zeros((capacity, len(STATISTICS))),
+        {name: jnp.zeros((capacity, len(own))) for name, own in walker.discrete.items()},
+    )
+    return lax.fori_loop(np.int64(0), count, transition, (walker.state, walker.discrete, walker.step_size, empty))
 
 
 class Climb(NamedTuple):
@@ -131,9 +148,10 @@ class Evaluation(NamedTuple):
     effect_scores: Array  # the score of all that lies below each
 
 
-def evaluate(structure: Structure, shared: tuple[Arrays, Centring, Centring], position: Array) -> Evaluation:
-    """A point of the old centring, evaluated under the new one."""
-    arrays, old, new = shared
+def evaluate(structure: Structure, shared: tuple[Arrays, Centring, Centring], row: tuple[Array, Values]) -> Evaluation:
+    """A position of the old centring with its discrete states, evaluated under the new one."""
+    (arrays, old, new), position = shared, row[0]
+    arrays = arrays.with_states(row[1])
     position, effects = density.change_centring(structure, arrays, position, old, new)
     log_density, (gradient, scores) = jax.value_and_grad(
         lambda point, nudge: density.free_log_prob(structure, arrays, point, new, nudge), (0, 1)
@@ -142,10 +160,11 @@ def evaluate(structure: Structure, shared: tuple[Arrays, Centring, Centring], po
 
 
 def generate(
-    structure: Structure, names: tuple[str, ...], shared: tuple[Arrays, Centring], draw: tuple[Array, Array]
+    structure: Structure, names: tuple[str, ...], shared: tuple[Arrays, Centring], draw: tuple[Array, Values, Array]
 ) -> list[Array]:
     """The named parameters and derived quantities at one draw."""
-    (arrays, centring), (position, seed) = shared, draw
+    (arrays, centring), (position, discrete, seed) = shared, draw
+    arrays = arrays.with_states(discrete)
     p = density.unpack(structure, arrays, position, centring).values
     values = p | derive(structure.model.derived, p, structure.view(arrays), lambda: noise.as_key(seed))
     return [values[name] for name in names]

@@ -1,16 +1,18 @@
 """`jb.sample`: one model, one data set."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError
-from jaxbugs.model.binding import bind
-from jaxbugs.model.model import Model
+from jaxbugs.model.binding import BoundModel, bind
+from jaxbugs.model.model import AT_CUTOFF, Model, Request
 from jaxbugs.results.fit import Fit
 from jaxbugs.sampling.driver import Driver
 from jaxbugs.sampling.engine import Engine
-from jaxbugs.sampling.options import check_options
+from jaxbugs.sampling.options import Options, check_options
 from jaxbugs.sampling.placement import find_devices, place
 from jaxbugs.sampling.progress import ProgressBar
 
@@ -50,15 +52,38 @@ def sample(
     options = check_options(
         seed=seed, chains=chains, draws=draws, warmup=warmup, thin=thin, kernel=kernel, inits=inits, monitor=monitor
     )
-    bound = bind(model, data)
-    options.require_memory(bound.structure)
+    bound = bind(model, data, Request(options.monitor))
     for note in bound.warnings:
         warnings.warn(note, DataWarning, stacklevel=2)
-    placement = place(find_devices(device, bound.structure.cost * options.chains), vectorize, options.chains)
     with ProgressBar(progress) as bar:
-        [(_, fit)] = Driver(Engine(bound.structure, placement, bar.tick), options, [bound], [""], bar.announce).run()
-    if isinstance(fit, str):
-        raise InputError(fit)
+        fit = fit_alone(bound, "", options, device, vectorize, bar.announce, bar.tick)
     if not fit.converged:
         warnings.warn(" ".join(fit.warnings[len(bound.warnings) :]), ConvergenceWarning, stacklevel=2)
     return fit
+
+
+def fit_alone(
+    bound: BoundModel,
+    name: str,
+    options: Options,
+    device: Any,
+    vectorize: bool | None,
+    announce: Callable[[str, int], None],
+    tick: Callable[[int], None],
+) -> Fit:
+    while True:
+        options.require_memory(bound.structure)
+        placement = place(find_devices(device, bound.structure.cost * options.chains), vectorize, options.chains)
+        [(_, fit)] = Driver(Engine(bound.structure, placement, tick), options, [bound], [name], announce).run()
+        if isinstance(fit, str):
+            raise InputError(fit)
+        if not (wider := widened(bound, fit)):
+            return fit
+        bound = wider
+
+
+def widened(bound: BoundModel, fit: Fit) -> BoundModel | None:
+    """The model with its counts summed twice as far, if any came near its cut-off. In the end they are sampled."""
+    if not np.any(fit.stats.get(AT_CUTOFF, False)):
+        return None
+    return bind(bound.model, fit.data, bound.request._replace(widening=bound.request.widening + 1))

@@ -7,17 +7,17 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbugs import noise
 from jaxbugs.errors import InputError, first_offender, unknown_name
 from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel
 from jaxbugs.model.centring import Centring
-from jaxbugs.model.model import Values
+from jaxbugs.model.model import SAMPLED, Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.supports import Support
 from jaxbugs.model.validation import explain_infinite
-from jaxbugs.model.values import as_array, require_numbers
-from jaxbugs.sampling import noise
+from jaxbugs.model.values import Data, as_array, require_numbers
 from jaxbugs.sampling.cohort import Cohort, put, stack, take
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.kernels.base import State, Tuning
@@ -44,6 +44,9 @@ def gather(bounds: Sequence[BoundModel], generators: Sequence[np.random.Generato
         arrays=stack([bound.arrays for bound in bounds]),
         seeds=np.stack([noise.new_seeds(generator, chains) for generator in generators]),
         state=State(positions, positions[..., 0], positions),
+        discrete={SAMPLED: np.array([[bound.arrays.inputs[SAMPLED]] * chains for bound in bounds])}
+        if structure.model.sweep
+        else {},
         centring=Centring(np.zeros(count), effects, effects + 1),
         metric=diagonal_metric(np.ones((count, 1, structure.size)), structure.dense_size),
         tuning=Tuning(np.full(count, 0.5 * structure.size**-0.25), np.full(count, np.pi / 2), np.full(count, 5)),
@@ -65,16 +68,25 @@ def find_starts(
     structure, chains = engine.structure, cohort.seeds.shape[1]
     starts = chains if len(inits) == chains else max(chains, len(inits) + _LEAST_STARTS)
     free = np.ones((cohort.size, starts, structure.size))
-    for chain, given in enumerate(inits):
-        for name in given:
-            free[:, chain, structure.blocks[name].span] = 0
     failures: dict[int, str] = {}
+    own_inits: list[list[Data]] = [[] for _ in bounds]
+    for member, bound in enumerate(bounds):
+        try:
+            own_inits[member] = [_check_inits(structure, bound.translate_inits(given)) for given in inits]
+        except InputError as error:
+            failures[member] = str(error)
+        for chain, given in enumerate(own_inits[member]):
+            if (states := given.pop(SAMPLED, None)) is not None:
+                np.copyto(cohort.discrete[SAMPLED][member, chain], np.round(states), where=~np.isnan(states))
+            for name, value in given.items():
+                block, is_open = structure.blocks[name], np.isnan(value)
+                free[member, chain, block.span] = is_open.ravel() if block.shape == block.free_shape else is_open.any()
 
     def scatter(member: int, radius: float) -> Climb:
         points = generators[member].uniform(-radius, radius, (starts, structure.size))
         points[1::2] = -points[:-1:2]  # mirrored pairs cannot all fall on one side
         try:
-            for chain, given in enumerate(inits):
+            for chain, given in enumerate(own_inits[member]):
                 points[chain] = _place_inits(bounds[member], given, points[chain], chain)
         except InputError as error:
             failures[member] = str(error)
@@ -143,18 +155,17 @@ def _choose(state: State, log_spread: np.ndarray, given: int, chains: int) -> np
     return chosen
 
 
-def check_inits(structure: Structure, inits: Sequence[Mapping[str, Any]]) -> list[dict[str, np.ndarray]]:
-    """Each chain's inits as arrays of the parameters' shapes."""
-    checked: list[dict[str, np.ndarray]] = [{} for _ in inits]
-    for values, given in zip(checked, inits, strict=True):
-        for name in given:
-            if name not in structure.blocks:
-                raise unknown_name("parameter for the inits of", name, structure.blocks)
-            value, shape = require_numbers(name, as_array(name, given[name])), structure.blocks[name].shape
-            if value.size != 1 and value.shape != shape:
-                raise InputError(f"The inits of {name!r} have shape {value.shape}, but the parameter has {shape}.")
-            values[name] = np.broadcast_to(value.squeeze() if value.size == 1 else value, shape).astype(float)
-    return checked
+def _check_inits(structure: Structure, given: Mapping[str, Any]) -> Data:
+    """One chain's inits as arrays of the parameters' shapes, with NaN where a value is left open."""
+    values = {SAMPLED: given[SAMPLED].ravel()} if SAMPLED in given else {}
+    for name in (name for name in given if name != SAMPLED):
+        if name not in structure.blocks:
+            raise unknown_name("parameter for the inits of", name, structure.blocks)
+        value, shape = require_numbers(name, as_array(name, given[name])), structure.blocks[name].shape
+        if value.size != 1 and value.shape != shape:
+            raise InputError(f"The inits of {name!r} have shape {value.shape}, but the parameter has {shape}.")
+        values[name] = np.broadcast_to(value.squeeze() if value.size == 1 else value, shape).astype(float)
+    return values
 
 
 def _supports(structure: Structure, arrays: Arrays, position: Array) -> dict[str, Support]:
@@ -166,14 +177,17 @@ def _supports(structure: Structure, arrays: Arrays, position: Array) -> dict[str
 def _pack_inits(structure: Structure, arrays: Arrays, given: Values, fallback: Array) -> tuple[Array, Values]:
     position = density.pack(structure, arrays, given, fallback)
     supports = _supports(structure, arrays, position)
-    return position, {name: ~supports[name].contains(value) for name, value in given.items()}
+    events = {name: tuple(range(-supports[name].event_ndim, 0)) for name in given}
+    return position, {
+        name: ~supports[name].contains(value) & (value == value).all(events[name]) for name, value in given.items()
+    }
 
 
 def _place_inits(bound: BoundModel, given: Mapping[str, Any], fallback: np.ndarray, chain: int) -> np.ndarray:
     position, outside = jax.device_get(_pack_inits(bound.structure, bound.arrays, given, fallback))
     for name in bound.structure.blocks:
         if name in given and outside[name].any():
-            found = first_offender(name, given[name], outside[name])
+            found = first_offender(name, given[name], outside[name], bound.structure.model.traits.first_index)
             support = _supports(bound.structure, jax.device_put(bound.arrays), position)[name]
             raise InputError(f"In the inits of chain {chain}, {found}, but it must be {support.description}.")
     return position

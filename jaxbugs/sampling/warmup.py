@@ -41,7 +41,8 @@ def warm_up(
         expected = cohort.tuning.step_size
         cohort, window = engine.advance(kernel, cohort.tuned(max_depth=depth), count, adapt=True)
         # Smaller steps do not help across a jump, so there the step size collapses.
-        suspect = (adaptation.pooled_step_size(window) < 0.1 * expected) & (options.kernel == "auto")
+        suspect = adaptation.pooled_step_size(window) < 0.1 * expected
+        suspect = (suspect | (number == 2 and engine.structure.model.traits.has_steps)) & (options.kernel == "auto")
         if number >= 2 and suspect.any() and kernel == Nuts():
             jumps = put(np.zeros((cohort.size, len(rough)), bool), suspect, find_jumps(engine, take(cohort, suspect)))
             if (stepped := jumps.any(1)).any():

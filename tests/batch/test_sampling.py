@@ -12,8 +12,7 @@ from scipy import stats
 import jaxbugs as jb
 from bench.harness import ROOT
 from bench.species.workload import jaxbugs_model, simulate
-from jaxbugs import dist
-from jaxbugs.sampling import noise
+from jaxbugs import dist, noise
 from jaxbugs.sampling.driver import Driver
 from tests.helpers import COUNTS, assert_follows, survey_fits, surveys
 

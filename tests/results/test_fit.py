@@ -1,5 +1,4 @@
 import dataclasses
-from pathlib import Path
 
 import arviz
 import numpy as np
@@ -45,7 +44,7 @@ def test_a_failed_save_leaves_the_earlier_file(fit, tmp_path, monkeypatch):
         fit.save(path)
 
     def fill_the_disk(path, *contents):
-        Path(target).write_bytes(b"half")
+        path.write_bytes(b"half")
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("jaxbugs.results.netcdf.write", fill_the_disk)

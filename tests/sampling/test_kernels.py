@@ -11,7 +11,7 @@ from scipy import stats
 
 from bench.kernels.blackjax_kernels import BlackjaxKernel
 from bench.reference import tolerance
-from jaxbugs.sampling import noise
+from jaxbugs import noise
 from jaxbugs.sampling.kernels.base import Chance, Info, State, Tuning, choose, leapfrog
 from jaxbugs.sampling.kernels.blocks import Sweep
 from jaxbugs.sampling.kernels.hmc import Hmc

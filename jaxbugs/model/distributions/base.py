@@ -39,6 +39,7 @@ class Distribution:
 
     domains: ClassVar[dict[str, Domain]] = {}
     event_ndim = 0
+    allows_gaps = False  # an event may be partly missing, and `log_prob` then sees its NaN
 
     def __init__(self, shape: ShapeLike | None = None, event_shape: Shape = (), **arguments: Array) -> None:
         self.arguments = {name: as_float(value) for name, value in arguments.items() if value is not None}

@@ -23,6 +23,7 @@ from jaxbugs.model.special import (
     beta_cdf,
     log_gamma,
     log_rising,
+    log_with_flat_zero,
     sigmoid,
     softplus,
     times,
@@ -147,7 +148,7 @@ class Bernoulli(Binomial):
 
     def _log_prob(self, x: Array) -> Array:
         if "probs" in self.arguments:
-            return jnp.log(jnp.where(x == 1, self.probs, 1 - self.probs))
+            return log_with_flat_zero(jnp.where(x == 1, self.probs, 1 - self.probs))
         return -softplus((1 - 2 * x) * self.logits)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
@@ -159,7 +160,8 @@ class _Weighted(Distribution):
 
     def _chances(self) -> Array:
         if "probs" in self.arguments:
-            return self.probs / self.probs.sum(-1, keepdims=True)
+            total = self.probs.sum(-1, keepdims=True)
+            return self.probs * (1 / jnp.where(total > 0, total, 1.0))
         return jax.nn.softmax(self.logits)
 
     def _log_sequence(self, counts: Array) -> Array:
@@ -171,20 +173,25 @@ class _Weighted(Distribution):
 class Categorical(_Weighted):
     """A category from 0 to k - 1, with weights `probs` or log weights `logits` along the last axis."""
 
+    first = 0
+
     def __init__(self, probs: Array = None, *, logits: Array = None, shape: ShapeLike | None = None) -> None:
         one_of("Categorical", probs=probs, logits=logits)
         super().__init__(shape, probs=probs, logits=logits)
-        self.categories = np.arange(next(iter(self.arguments.values())).shape[-1], dtype=float)
+        self.categories = self.first + np.arange(next(iter(self.arguments.values())).shape[-1], dtype=float)
 
     @property
     def support(self) -> Support:
-        return Integers(0, len(self.categories) - 1, self.shape)
+        return Integers(self.first, self.categories[-1], self.shape)
 
     def _log_prob(self, x: Array) -> Array:
-        return self._log_sequence((x[..., None] == self.categories).astype(float))
+        chosen = x[..., None] == self.categories
+        if "probs" in self.arguments and self.probs.size > x.size:  # then choosing first takes fewer logs
+            return log_with_flat_zero(jnp.where(chosen, self._chances(), 0.0).sum(-1))
+        return self._log_sequence(chosen.astype(float))
 
     def _sample(self, key: Array, shape: Shape) -> Array:
-        return jax.random.categorical(key, jnp.log(self._chances()), shape=shape)
+        return self.first + jax.random.categorical(key, jnp.log(self._chances()), shape=shape)
 
     def _mean(self) -> Array:
         return self._chances() @ self.categories

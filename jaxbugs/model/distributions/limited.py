@@ -53,7 +53,7 @@ class _Limited(Distribution):
     def _valid(self) -> Array:
         return self.base._valid()
 
-    def _quantile(self, below: Array, above: Array) -> Array:
+    def quantile(self, below: Array, above: Array) -> Array:
         """The value with these two tail probabilities, by bisection on the unconstrained scale."""
         support = self.support
         line = Interval(support.lower - 1, None, self.shape) if support.is_discrete else support
@@ -78,7 +78,7 @@ class _Limited(Distribution):
     def _mean(self) -> Array:
         if self.support.is_discrete:
             # The sum of the survival function, which is exact unless the range needs a stride above 1.
-            first, last = self._quantile(1e-12, 1.0), self._quantile(1.0, 1e-12)
+            first, last = self.quantile(1e-12, 1.0), self._quantile(1.0, 1e-12)
             stride = jnp.ceil((last - first + 1) / _SUM_TERMS)
 
             def add(term: Array, total: Array) -> Array:
@@ -99,14 +99,14 @@ class Truncated(_Limited):
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         share = jax.random.uniform(key, shape, minval=np.finfo(float).tiny)
-        return self._quantile(share, 1 - share)
+        return self.quantile(share, 1 - share)
 
     def _continuous_mean(self) -> Array:
         # The integral of the quantile function by the tanh-sinh rule, which copes with its infinite ends.
         nodes = np.arange(-24, 25).reshape(-1, *(1,) * len(self.shape)) / 8
         below, above = (1 / (1 + np.exp(sign * np.pi * np.sinh(nodes))) for sign in (-1, 1))
         weights = np.cosh(nodes) * below * above
-        mean = jnp.sum(weights / weights.sum() * self._quantile(below, above), 0)
+        mean = jnp.sum(weights / weights.sum() * self.quantile(below, above), 0)
         bounded = self.support.lower is not None and self.support.upper is not None
         return mean if bounded else jnp.where(jnp.isfinite(self.base.mean), mean, self.base.mean)
 

@@ -17,7 +17,7 @@ def _is_covariance(matrix: Array) -> Array:
     return True if is_traced(matrix) else Covariance(matrix.shape).contains(matrix)
 
 
-_MATRIX = Domain(Covariance.description, _is_covariance, 2)
+MATRIX = Domain(Covariance.description, _is_covariance, 2)
 _FACTOR = Domain(
     "lower triangular with a positive diagonal",
     lambda x: (x.diagonal(0, -2, -1) > 0).all(-1) & (namespace(x).triu(x, 1) == 0).all((-1, -2)),
@@ -70,8 +70,8 @@ class Elliptical(Distribution):
     domains = {
         "loc": Domain("a vector", None, 1),
         "df": POSITIVE,
-        "cov": _MATRIX,
-        "precision": _MATRIX,
+        "cov": MATRIX,
+        "precision": MATRIX,
         "scale_tril": _FACTOR,
     }
     event_ndim = 1
@@ -170,7 +170,7 @@ class MultivariateT(Elliptical):
 class Wishart(Distribution):
     """Positive-definite matrices with mean `df` * `scale`."""
 
-    domains = {"df": POSITIVE, "scale": _MATRIX}
+    domains = {"df": POSITIVE, "scale": MATRIX}
     event_ndim = 2
 
     def __init__(self, df: Array, scale: Array, *, shape: ShapeLike | None = None) -> None:

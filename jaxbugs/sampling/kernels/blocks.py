@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jaxbugs import noise
 from jaxbugs.model.special import Array
-from jaxbugs.sampling import noise
 from jaxbugs.sampling.kernels.base import Chance, Info, Kernel, State, Target, Tuning
 
 

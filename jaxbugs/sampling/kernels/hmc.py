@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jax import lax
 
-from jaxbugs.sampling import noise
+from jaxbugs import noise
 from jaxbugs.sampling.kernels.base import Chance, Info, State, Target, Tuning, choose, diverges, energy, leapfrog
 
 

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxbugs import noise
 from jaxbugs.model.special import Array
-from jaxbugs.sampling import noise
 from jaxbugs.sampling.kernels.base import (
     Chance,
     Info,

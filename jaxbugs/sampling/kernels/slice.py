@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbugs import noise
 from jaxbugs.model.special import Array
-from jaxbugs.sampling import noise
 from jaxbugs.sampling.kernels.base import Chance, Info, State, Target, Tuning
 
 _WIDTH = 3.0  # in standard deviations

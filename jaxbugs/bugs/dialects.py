@@ -1,0 +1,84 @@
+"""Where JAGS and OpenBUGS read the same text differently."""
+
+from dataclasses import replace
+from typing import Any
+
+from jaxbugs.bugs.syntax import Call, Expression, Limits, Loop, Name, Statement, Tree
+
+DIALECTS = ("jags", "openbugs")
+_ARITHMETIC = ("+", "-", "*", "/")
+_ONLY_IN = {
+    "jags": {
+        *("var block", "data block", "=", "^", "%*%", "==", "!=", "<", ">", "<=", ">=", "&&", "||", "!"),
+        *("dinterval", "dsum", "dround", "dmnorm.vcov", "dscaled.gamma", "ifelse", "length", "dim", "rep", "c"),
+    },
+    "openbugs": {"C()", "dflat", "dloglik", "car.normal", "ranked"},
+}
+
+
+def evident_dialect(tree: Tree) -> str | None:
+    """The one dialect that has all of the model's syntax, if only one does."""
+    shown = [dialect for dialect, marks in _ONLY_IN.items() if marks & tree.marks]
+    return shown[0] if len(shown) == 1 else None
+
+
+def ambiguity(tree: Tree) -> str | None:
+    """The first thing whose meaning depends on the dialect, as a warning."""
+    for part in (part for statement in tree.statements for part in statement.expressions()):
+        if isinstance(part, Call) and part.function in _ARITHMETIC and _split_range(part):
+            difference = "a:b-1 is read as (a:b)-1, as JAGS does, where OpenBUGS reads a:(b-1). Add brackets, or"
+        elif isinstance(part, Call) and part.function == "trunc":
+            difference = (
+                "trunc() rounds towards zero, as in JAGS, where OpenBUGS rounds down. To confirm or change that,"
+            )
+        elif isinstance(part, Call) and part.function == "dhyper":
+            difference = "dhyper takes (n1, n2, m1, psi), as in JAGS, not OpenBUGS's (n, m, N, psi). To confirm that,"
+        else:
+            continue
+        return f'{part.place}: {difference} set the dialect to "jags" or "openbugs".'
+    return None
+
+
+def as_openbugs(tree: Tree) -> Tree:
+    """The tree that means in JAGS what this one means in OpenBUGS."""
+
+    def rewrite(statement: Statement) -> Statement:
+        value, limits = _rewrite(statement.value), statement.limits
+        return replace(
+            statement,
+            target=_rewrite(statement.target),
+            value=value,
+            distribution=statement.distribution and value,
+            limits=limits and Limits(limits.kind, _rewrite(limits.lower), _rewrite(limits.upper)),
+            loops=tuple(Loop(loop.counter, _rewrite(loop.values)) for loop in statement.loops),
+        )
+
+    return replace(tree, statements=tuple(map(rewrite, tree.statements)))
+
+
+def _rewrite(part: Any) -> Any:
+    if isinstance(part, Name):
+        return replace(part, indices=part.indices and tuple(map(_rewrite, part.indices)))
+    if not isinstance(part, Call):
+        return part
+    if ends := _split_range(part):
+        return replace(part, function=":", arguments=tuple(map(_rewrite, ends)))
+    arguments = tuple(map(_rewrite, part.arguments))
+    if part.function == "dhyper" and len(arguments) == 4:
+        marked, drawn, total, odds = arguments
+        arguments = marked, Call("-", (total, marked), part.place), drawn, odds
+    return replace(
+        part, function={"trunc": "floor", "equals": "nearly"}.get(part.function, part.function), arguments=arguments
+    )
+
+
+def _split_range(part: Call) -> tuple[Expression, Expression] | None:
+    """What stands on each side of a colon that no brackets set apart."""
+    if part.function == ":":
+        return part.arguments[0], part.arguments[1]
+    for side, operand in enumerate(part.arguments if part.function in _ARITHMETIC else ()):
+        if isinstance(operand, Call) and not operand.is_bracketed and (ends := _split_range(operand)):
+            if side == 0:
+                return ends[0], replace(part, arguments=(ends[1], part.arguments[1]))
+            return replace(part, arguments=(part.arguments[0], ends[0])), ends[1]
+    return None

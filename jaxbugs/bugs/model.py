@@ -1,0 +1,188 @@
+"""`jb.from_bugs`: a BUGS model, which is compiled anew for each data set."""
+
+import functools
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxbugs.bugs import dialects
+from jaxbugs.bugs.dependence import Graph
+from jaxbugs.bugs.layout import Layout, explain_undecided
+from jaxbugs.bugs.parsing import parse
+from jaxbugs.bugs.program import Program, ancestry, finish
+from jaxbugs.bugs.recurrence import KEY
+from jaxbugs.bugs.roles import Role, Roles
+from jaxbugs.bugs.syntax import Tree
+from jaxbugs.bugs.target import SEED, Target
+from jaxbugs.bugs.variables import Undecided
+from jaxbugs.errors import DataWarning, InputError, listing, unknown_name
+from jaxbugs.files import PathLike, read_text
+from jaxbugs.model.model import SUMMED, Model, Request, Specialised, Traits, Values
+from jaxbugs.model.special import Array
+from jaxbugs.model.supports import Shape
+from jaxbugs.model.values import Data, as_array, require_numbers
+
+_STEPS = frozenset({"step", "round", "trunc", "floor", "dround", "dinterval", "<", "<=", ">", ">=", "rank", "order"})
+
+
+def from_bugs(source: PathLike, *, dialect: str | None = None) -> Model:
+    """A model in the BUGS language, from its text or from the path of its file.
+
+    `dialect`, "jags" or "openbugs", settles the few things that those read differently. Unset, the model's own syntax
+    does, or whichever reading is valid; and otherwise JAGS's is taken, with a warning.
+    """
+    if (
+        dialect is not None
+        and (dialect := str(dialect).lower().replace("winbugs", "openbugs")) not in dialects.DIALECTS
+    ):
+        raise unknown_name("dialect", dialect, dialects.DIALECTS)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"from_bugs takes the text of a model or the path of its file, not {type(source).__name__}.")
+    if (
+        isinstance(source, str)
+        and ("{" in source or "\n" in source or "~" in source[1:])
+        and not os.path.isfile(source)
+    ):
+        return BugsModel(source, "the model", dialect)
+    return BugsModel(read_text(source), Path(source).name, dialect)
+
+
+class BugsModel(Model):
+    """It has no `params` of its own: which nodes are parameters depends on the data."""
+
+    text: str
+    file: str
+    dialect: str | None
+    tree: Tree
+
+    def __init__(self, text: str, file: str, dialect: str | None) -> None:
+        tree = parse(text, file)
+        vars(self).update(params={}, text=text, file=file, dialect=dialect or dialects.evident_dialect(tree), tree=tree)
+
+    def __repr__(self) -> str:
+        return f"<BUGS model of {len(self.tree.statements)} statements, from {self.file}>"
+
+    def __reduce__(self) -> Any:
+        return BugsModel, (self.text, self.file, self.dialect)
+
+    def analyse(self, data: Data, request: Request) -> Target:
+        doubt = None if self.dialect else dialects.ambiguity(self.tree)
+        try:
+            target = _analyse(
+                dialects.as_openbugs(self.tree) if self.dialect == "openbugs" else self.tree, data, request
+            )
+        except InputError as error:
+            if not doubt:
+                raise
+            try:
+                return _analyse(dialects.as_openbugs(self.tree), data, request)
+            except InputError:
+                raise error from None
+        target.warnings += [doubt] if doubt else []
+        return target
+
+    def specialise(self, data: Data, request: Request) -> Specialised:
+        target = self.analyse(data, request)
+        program, constants = finish(target.outputs)
+        densities = ancestry(
+            node for (role, _), node in target.outputs.items() if role in ("prior", "likelihood", "extra")
+        )
+        traits = Traits(
+            first_index=1,
+            reported=target.reported,
+            places=tuple(target.places.items()),
+            remark=", ".join(dict.fromkeys(target.remarks)),
+            is_checked=True,
+            has_steps=any(
+                node.options[:1] and isinstance(node.options[0], str) and node.operation and node.options[0] in _STEPS
+                for node in densities
+            ),
+            has_states=bool(target.summed.count or target.sampled.count),
+        )
+        arrays = (
+            {name: require_numbers(name, data[name]).astype(float) for name in request.varying}
+            | constants
+            | target.data
+        )
+        shapes = {name: variable.shape for name, variable in target.variables.items()}
+        return Specialised(
+            _as_model(program, traits), arrays, target.warnings, functools.partial(_inits, shapes, target.sources)
+        )
+
+
+def _analyse(tree: Tree, data: Data, request: Request) -> Target:
+    try:
+        layout = Layout(tree, data, request.varying)
+        if request.view == "prior":
+            data = dict(data)
+            for relation in (
+                relation for relation in layout.relations if relation.family and relation.variable.in_data
+            ):
+                blanked = data[relation.variable.name] = data[relation.variable.name].astype(float)
+                blanked.flat[relation.cells.ravel()] = np.nan
+            layout = Layout(tree, data)
+            request = request._replace(monitor=tuple(r.variable.name for r in layout.relations if r.family))
+        roles = Roles(Graph(layout, request.varying))
+        for piece in roles.pieces if request.view == "prior" else ():
+            if piece.role in (Role.OBSERVED, Role.CENSORED):
+                raise piece.statement.place.error(
+                    "This statement observes what the model itself defines, so it cannot be simulated."
+                )
+        return Target(layout, roles, request)
+    except Undecided as undecided:
+        raise explain_undecided(*undecided.args) from None
+
+
+@functools.lru_cache(maxsize=64)
+def _as_model(program: Program, traits: Traits) -> Model:
+    keys = [key for key, _ in program.outputs]
+    parameters = [name for role, name in keys if role == "prior"]  # type: ignore[has-type, misc]
+
+    def run(
+        role: str, p: Values, data: Values, extra: Mapping[str, Array], only: str | None = None
+    ) -> dict[str, Array]:
+        def look_up(name: str) -> Array:
+            return extra[name] if name in extra else p[name] if name in parameters else data[name]
+
+        wanted = {key for key in keys if key[0] == role and only in (None, key[1])}  # type: ignore[index]
+        return {name: value for (_, name), value in program.run(look_up, wanted).items()}
+
+    def derived(p: Values, data: Values, key: Array) -> dict[str, Array]:
+        states = run("states", p, data, {KEY: key})
+        return run("derived", p, data, {KEY: key} | {name: drawn.astype(float) for name, drawn in states.items()}) | states
+
+    def declaration(name: str, p: Values, data: Values) -> Any:
+        return run("prior", p, data, {}, name)[name]
+
+    return Model(
+        params={name: functools.partial(declaration, name) for name in parameters},
+        log_density=(lambda p, data: run("extra", p, data, {})[""]) if ("extra", "") in keys else None,
+        likelihood=lambda p, data: run("likelihood", p, data, {}),
+        derived=derived,
+        sweep=(lambda p, data, seed: run("sweep", p, data, {SEED: seed})[""]) if ("sweep", "") in keys else None,
+        traits=traits,
+    )
+
+
+def _inits(
+    shapes: dict[str, Shape], sources: dict[str, list[tuple[str, np.ndarray]]], given: Mapping[str, Any]
+) -> Data:
+    """Inits by node, as inits by parameter. Nodes that are not sampled need none, and NA leaves a value open."""
+    if unused := [name for name in given if name not in shapes and not name.startswith(".RNG")]:
+        warnings.warn(
+            f"The inits of {listing(unused)} are not used: the model has no such node.", DataWarning, stacklevel=2
+        )
+
+    def pick(name: str, cells: np.ndarray) -> np.ndarray:
+        value = require_numbers(name, as_array(name, given.get(name, np.nan))).astype(float)
+        if value.size != 1 and value.squeeze().shape != tuple(size for size in shapes[name] if size != 1):
+            raise InputError(f"The inits of {name!r} have shape {value.shape}, but the node has {shapes[name]}.")
+        return value.ravel()[cells * (value.size > 1)]
+
+    picked = {name: [pick(*source) for source in own] for name, own in sources.items()}
+    joined = {name: own[0] if len(own) == 1 else np.concatenate(own, None) for name, own in picked.items()}
+    return {name: np.asarray(value) for name, value in joined.items() if not np.isnan(value).all()}

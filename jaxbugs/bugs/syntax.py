@@ -1,0 +1,112 @@
+"""The tree of a BUGS model, and errors that point into its text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from jaxbugs.errors import InputError
+
+_SHOWN = 100  # characters of a long line
+
+
+class Place(NamedTuple):
+    file: str
+    lines: list[str]
+    line: int
+    column: int
+
+    def __repr__(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+    def error(self, message: str) -> InputError:
+        start = max(0, self.column - _SHOWN + 20)
+        text = self.lines[self.line - 1].replace("\t", " ")[start : start + _SHOWN]
+        return InputError(f"{self}: {message}\n    {text}\n    {' ' * (self.column - 1 - start)}^")
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    value: float
+    place: Place
+    depth = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Name:
+    name: str
+    indices: "tuple[Expression | None, ...] | None"  # None where there are no brackets, or the index is empty
+    place: Place
+    depth: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A function, an operator or a distribution."""
+
+    function: str
+    arguments: "tuple[Expression, ...]"
+    place: Place
+    depth: int = 0
+    is_bracketed: bool = False
+
+
+Expression: TypeAlias = Number | Name | Call
+
+
+class Loop(NamedTuple):
+    counter: str
+    values: Expression
+
+
+class Limits(NamedTuple):
+    kind: str  # T truncates; I and C censor
+    lower: Expression | None
+    upper: Expression | None
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    target: Name
+    value: Expression  # with the inverse of any link applied
+    distribution: Call | None = None  # the value, if the statement is stochastic
+    limits: Limits | None = None
+    loops: tuple[Loop, ...] = ()
+    in_data_block: bool = False
+
+    @property
+    def place(self) -> Place:
+        return self.target.place
+
+    def right_side(self) -> list[Expression]:
+        parts = self.distribution.arguments if self.distribution else (self.value,)
+        return [*parts, *filter(None, self.limits[1:] if self.limits else ())]
+
+    def expressions(self) -> Iterator[Expression]:
+        """Every part of it, its loops included."""
+        for root in (self.target, *self.right_side(), *(loop.values for loop in self.loops)):
+            yield from walk(root)
+
+    def names_read(self) -> list[Name]:
+        counters = {loop.counter for loop in self.loops}
+        names = (part for part in self.expressions() if isinstance(part, Name))
+        return [name for name in names if name is not self.target and name.name not in counters]
+
+
+@dataclass(frozen=True)
+class Tree:
+    statements: tuple[Statement, ...]
+    declarations: tuple[Name, ...] = ()  # from a var block
+    marks: frozenset[str] = field(default_factory=frozenset)  # spellings that tell the dialects apart
+
+
+def children(expression: Expression) -> list[Expression]:
+    if isinstance(expression, Call):
+        return list(expression.arguments)
+    return list(filter(None, expression.indices or ())) if isinstance(expression, Name) else []
+
+
+def walk(expression: Expression) -> Iterator[Expression]:
+    waiting = [expression]
+    while waiting:
+        yield (part := waiting.pop())
+        waiting += reversed(children(part))

@@ -1,0 +1,245 @@
+"""Data as text in R's syntax: R's dump, the lists of OpenBUGS and WinBUGS, and their rectangular tables."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jaxbugs.errors import InputError
+from jaxbugs.files import PathLike
+from jaxbugs.model.values import Data, as_array
+
+MAX_VALUES = 200_000_000
+_MAX_DEPTH = 50
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?L?|[-+]?Inf\b|NA_(?:real|integer)_|NA\b(?![.\w])|NaN\b"
+_TOKEN = re.compile(
+    rf"""(?:\s|\#[^\n]*)*+(?:(?P<numbers>(?:(?:{_NUMBER})\s*,\s*)++)|(?P<number>{_NUMBER})|(?P<name>[^\W\d][\w.]*|\.[\w.]+)"""
+    r"""|(?P<text>"[^"\n]*"|'[^'\n]*'|`[^`\n]*`)|(?P<sign><-|[^\s])|$)"""
+)
+_TRUTH = {"TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0}
+_HEADER = re.compile(r"([A-Za-z][\w.]*)\[\s*((?:,\s*\d+\s*)*)\]")
+
+
+def read_r_text(path: PathLike, text: str, dialect: str | None) -> list[Data]:
+    """Assignments are one set of values. So is each list(...), unless it is a list of lists."""
+    bare = re.sub(r"#.*", "", text)
+    if _HEADER.match(bare.lstrip()):
+        return [_read_rectangular(path, bare)]
+    return _Parser(path, text, dialect).read()
+
+
+def _numbers(text: str) -> np.ndarray:
+    return np.array(re.sub(r"NA\w*", "nan", text).replace("L", "").replace(",", " ").split(), float)
+
+
+def _tidy(name: str, value: Any) -> np.ndarray:
+    """R has no scalars, and writes whole numbers like any others."""
+    array = as_array(name, value)
+    if array.dtype == float and np.all((array == np.round(array)) & (abs(array) < 2**53)):
+        array = array.astype(np.int64)
+    return array.reshape(()) if array.shape == (1,) else array
+
+
+class _Parser:
+    def __init__(self, path: PathLike, text: str, dialect: str | None) -> None:
+        self.path, self.text, self.dialect = path, text, dialect
+        self.token, self.end, self.depth, self.count = _TOKEN.match(text), 0, 0, 0
+        self.is_dump = False
+
+    def read(self) -> list[Data]:
+        assigned: dict[str, Any] = {}
+        lists = []
+        while self._kind():
+            if self._take(";"):
+                continue
+            if (name := self._label("<-", "=")) is not None:
+                self.is_dump = True
+                self._put(assigned, name, self._value())
+            elif self._word() == "list":
+                lists.append(self._value())
+            else:
+                raise self._error("expected name <- value, or list(name = value, ...)")
+        lists += [assigned.pop(name) for name in list(assigned) if isinstance(assigned[name], dict | list)]
+        sets = [part for one in lists for part in (one if isinstance(one, list) else [one])]
+        if assigned:  # a list among assignments, such as a data frame, adds its entries to them
+            for name, value in (pair for one in sets for pair in one.items()):
+                self._put(assigned, name, value)
+            sets = [assigned]
+        if not sets or not all(
+            isinstance(one, dict) and all(isinstance(v, np.ndarray) for v in one.values()) for one in sets
+        ):
+            raise InputError(f"{self.path} must hold named numbers or arrays, as in list(N = 2, y = c(1, 3)).")
+        return [{name: _tidy(name, value) for name, value in one.items()} for one in sets]
+
+    def _kind(self) -> str | None:
+        return self.token.lastgroup if self.token else None
+
+    def _word(self) -> str:
+        return self.token[self._kind() or 0].strip() if self.token else ""
+
+    def _advance(self) -> str:
+        word = self._word()
+        self.token = _TOKEN.match(self.text, self.token.end()) if self.token else None
+        return word
+
+    def _take(self, sign: str) -> bool:
+        return self._word() == sign and bool(self._advance())
+
+    def _error(self, problem: str) -> InputError:
+        end = self.token.start(self._kind() or 0) if self.token else len(self.text)
+        found = repr(self._word()[:20]) if self._kind() else "the end"
+        return InputError(f"{self.path}, line {self.text.count(chr(10), 0, end) + 1}, at {found}: {problem}.")
+
+    def _put(self, entries: dict[str, Any], name: str, value: Any) -> None:
+        if name in entries:
+            raise self._error(f"{name!r} is given twice")
+        entries[name] = value
+
+    def _label(self, *signs: str) -> str | None:
+        before, is_name = self.token, self._kind() in ("name", "text")
+        name = self._advance().strip("\"'`")
+        if is_name and any(map(self._take, signs)):
+            return name
+        self.token = before
+        return None
+
+    def _counted(self, count: float) -> int:
+        self.count += count  # type: ignore[assignment]
+        if not 0 <= count <= self.count <= MAX_VALUES:
+            raise self._error(f"a file may hold {MAX_VALUES:,} values")
+        return int(count)
+
+    def _value(self) -> Any:
+        kind = self._kind()
+        if kind == "numbers":  # only c() takes several at once
+            self.token = re.compile(rf"(?P<number>{_NUMBER})").match(self.text, self.token.start(kind))  # type: ignore[union-attr]
+            return self._value()
+        if kind == "number":
+            start = _numbers(self._advance())
+            if not self._take(":"):
+                return start
+            stop = self._value()
+            if (
+                not isinstance(stop, np.ndarray)
+                or stop.dtype != float
+                or not np.isfinite(gap := stop[:1] - start).all()
+                or not len(gap)
+            ):
+                raise self._error("a range needs a number at each end")
+            return start + np.sign(gap) * np.arange(self._counted(abs(gap[0]) + 1))
+        if kind == "text":
+            return np.array([self._advance()[1:-1]])
+        if kind != "name":
+            raise self._error("expected a value")
+        if self._word() in _TRUTH or self._word() == "NULL":
+            return np.array([_TRUTH[word]] if (word := self._advance()) in _TRUTH else [])
+        if (function := self._word()) not in (
+            "c",
+            "list",
+            "structure",
+            "rep",
+            "as.integer",
+            "as.numeric",
+            "numeric",
+            "integer",
+        ):
+            raise self._error(
+                "only values are read, and no R code is run. In R, write the data with dump() or saveRDS()"
+            )
+        self._advance()
+        self.depth += 1
+        if self.depth > _MAX_DEPTH:
+            raise self._error("this is nested too deeply to be data")
+        arguments = list(self._arguments(function == "c"))
+        self.depth -= 1
+        try:
+            return self._call(function, arguments)
+        except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+            raise (
+                error if isinstance(error, InputError) else self._error(f"the {function}() before this is not valid")
+            ) from None
+
+    def _arguments(self, in_bulk: bool) -> Iterator[tuple[str | None, Any]]:
+        if not self._take("("):
+            raise self._error("expected (")
+        while not self._take(")"):
+            if in_bulk and self._kind() == "numbers":
+                yield None, _numbers(self._advance())
+                continue
+            yield self._label("="), self._value()
+            if not self._take(",") and self._word() != ")":
+                raise self._error("expected a comma or )")
+
+    def _call(self, function: str, arguments: list[tuple[str | None, Any]]) -> Any:
+        values = [value for _, value in arguments]
+        if function == "c":
+            if len({value.dtype.kind for value in values}) > 1:  # text with NA among it
+                values = [
+                    value if value.dtype != float else np.where(np.isnan(value), "", value.astype(str))
+                    for value in values
+                ]
+            return np.concatenate([value.ravel("F") for value in values] or [[]])
+        if function == "list":
+            if not any(name for name, _ in arguments):
+                return values or {}
+            entries: dict[str, Any] = {}
+            for name, value in arguments:
+                self._put(entries, name or "", value)
+            return entries
+        if function == "rep":
+            [(_, vector), (how, times)] = arguments
+            self._counted(len(vector) * times.item())
+            return {None: np.tile, "times": np.tile, "each": np.repeat}[how if how in ("times", "each") else None](
+                vector, int(times.item())
+            )
+        if function in ("numeric", "integer"):
+            return np.zeros(self._counted(values[0].item()))
+        return self._structure(arguments) if function == "structure" else values[0]
+
+    def _structure(self, arguments: list[tuple[str | None, Any]]) -> Any:
+        (label, cells), attributes = arguments[0], dict(arguments[1:])
+        if isinstance(cells, list) and ".Names" in attributes:
+            return dict(zip(attributes[".Names"].tolist(), cells, strict=True))
+        if (sizes := attributes.get(".Dim", attributes.get("dim"))) is None:
+            return cells
+        if math.prod(shape := tuple(map(int, sizes))) != cells.size:
+            raise self._error(f"the array before this has {cells.size} values, but its .Dim needs {math.prod(shape)}")
+        # R never writes `.Data =`, and BUGS never reads assignments or `dim =`.
+        from_bugs = self.dialect == "openbugs" if self.dialect else label == ".Data" and not self.is_dump
+        is_plain = self.is_dump or label == ".Data" or "dim" in attributes or len(attributes) > 1
+        if not self.dialect and not is_plain and sum(size > 1 for size in shape) > 1:
+            raise self._error(
+                'the array before this may fill row by row, as in BUGS, or column by column, as in R. Set the dialect to "openbugs" or "jags"'
+            )
+        return cells.reshape(shape, order="C" if from_bugs and not self.is_dump else "F")
+
+
+def _read_rectangular(path: PathLike, text: str) -> Data:
+    columns, start = [], 0
+    while column := _HEADER.match(
+        text, start + len(text[start : start + 1000]) - len(text[start : start + 1000].lstrip())
+    ):
+        columns.append((column[1], tuple(int(index) - 1 for index in re.findall(r"\d+", column[2]))))
+        start = column.end()
+    words = text[start:].split()
+    words = words[:-1] if words[-1:] == ["END"] else words
+    if wrong := next((word for word in words if not re.fullmatch(_NUMBER, word)), None):
+        raise InputError(f"{path} has {wrong[:20]!r} among its numbers.")
+    rows = [line.split() for line in text[start:].splitlines() if line.split() not in ([], ["END"])]
+    if not words or len(words) % len(columns) or len(set(columns)) < len(columns):
+        odd = next((" ".join(row) for row in rows if len(row) != len(columns)), "")
+        raise InputError(f"{path} needs {len(columns)} values a row, under names that differ. {odd[:60]}")
+    table, data = _numbers(" ".join(words)).reshape(-1, len(columns)), {}
+    for name in dict(columns):
+        indices = [index for own, index in columns if own == name]
+        shape = np.max(indices, 0).astype(int) + 1 if len(set(map(len, indices))) == 1 else None
+        if shape is None or np.min(indices, initial=0) < 0 or len(table) * math.prod(shape.tolist()) > MAX_VALUES:
+            raise InputError(f"The columns of {name!r} in {path} do not make an array.")
+        array = np.full((len(table), *shape), np.nan)
+        for place, (own, index) in enumerate(columns):
+            if own == name:
+                array[:, *index] = table[:, place]
+        data[name] = _tidy(name, array)
+    return data
