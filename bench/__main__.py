@@ -10,7 +10,19 @@ from bench.harness import Report, Settings
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the engines run in processes that share the card with this one
 
-SUITES = ("small", "hierarchical", "summary", "kernels", "checks", "species", "scaling", "gpu", "classic", "gradients", "latent")
+SUITES = (
+    "small",
+    "hierarchical",
+    "summary",
+    "kernels",
+    "checks",
+    "species",
+    "scaling",
+    "gpu",
+    "classic",
+    "gradients",
+    "latent",
+)
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("suites", nargs="+", choices=SUITES)

@@ -8,8 +8,9 @@ import jax
 from jaxbugs import dist
 from jaxbugs.batch.folder import load_batch
 from jaxbugs.batch.sampling import sample_batch
-from jaxbugs.data.readers import read_data
+from jaxbugs.data.readers import read_data, read_inits
 from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning, SpeedWarning
+from jaxbugs.explanation import explain
 from jaxbugs.loading import load_model
 from jaxbugs.model.model import Model
 from jaxbugs.model.supports import covariance, interval, ordered, positive, real, simplex
@@ -31,6 +32,7 @@ __all__ = [
     "SpeedWarning",
     "covariance",
     "dist",
+    "explain",
     "interval",
     "load",
     "load_batch",
@@ -38,6 +40,7 @@ __all__ = [
     "ordered",
     "positive",
     "read_data",
+    "read_inits",
     "real",
     "sample",
     "sample_batch",

@@ -1,5 +1,6 @@
 """Distributions for priors and likelihoods. Spreads are standard deviations, never precisions."""
 
+from jaxbugs.latent.distributions import HiddenMarkov, Mixture, NMixture, Occupancy, ZeroInflated
 from jaxbugs.model.distributions.base import Distribution
 from jaxbugs.model.distributions.bounded import (
     Beta,
@@ -40,15 +41,19 @@ __all__ = [
     "Gamma",
     "HalfCauchy",
     "HalfNormal",
+    "HiddenMarkov",
     "LKJ",
     "Laplace",
     "LogNormal",
     "Logistic",
+    "Mixture",
     "Multinomial",
     "MultivariateNormal",
     "MultivariateT",
+    "NMixture",
     "NegativeBinomial",
     "Normal",
+    "Occupancy",
     "Pareto",
     "Poisson",
     "StudentT",
@@ -56,4 +61,5 @@ __all__ = [
     "Uniform",
     "Weibull",
     "Wishart",
+    "ZeroInflated",
 ]

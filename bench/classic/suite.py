@@ -49,7 +49,11 @@ def largest_gap(ours: pd.DataFrame, reference: pd.DataFrame) -> tuple[str, float
 
 def measure(entry: dict, folder: Path) -> dict[str, Any]:
     monitor = variables([*entry["nodes"], *entry["jags"]["dropped_nodes"]])
-    files = folder / entry["model"], folder / entry["inits"] if entry["inits"] else "", *(folder / d for d in entry["data"])
+    files = (
+        folder / entry["model"],
+        folder / entry["inits"] if entry["inits"] else "",
+        *(folder / d for d in entry["data"]),
+    )
     result = run_worker(sys.executable, "bench.classic.worker", 1, ",".join(monitor), *files, limit=900)
     ours = pd.DataFrame({column: result[column] for column in COLUMNS}, result["labels"])
     reference, source = pd.DataFrame(entry["nodes"]).T, "manifest"
@@ -79,7 +83,9 @@ def run(settings: Settings, report: Report) -> None:
     rows = []
     for entry in (entry for entry in MANIFEST if not settings.only or entry["name"] in settings.only):
         if not settings.clones or not (folder := settings.clones / entry["repo"]).is_dir():
-            raise SystemExit(f"Clone {entry['repo']} at {entry['commit'][:7]} into FOLDER/{entry['repo']}, and pass --clones FOLDER.")
+            raise SystemExit(
+                f"Clone {entry['repo']} at {entry['commit'][:7]} into FOLDER/{entry['repo']}, and pass --clones FOLDER."
+            )
         try:
             rows.append(measure(entry, folder))
         except EngineFailed as failure:
@@ -90,4 +96,6 @@ def run(settings: Settings, report: Report) -> None:
     report.target("models that converge and agree with JAGS", len(right), least=len(rows))
     report.target("ESS/s over JAGS's, geometric mean", np.exp(np.log(right["ESS/s over JAGS"]).mean()), least=5)
     slow = right[right["JAGS to 1000"] > 5]
-    report.target("models where JAGS needs over 5 s and is faster", (slow["to ESS 1000"] > slow["JAGS to 1000"]).sum(), most=0)
+    report.target(
+        "models where JAGS needs over 5 s and is faster", (slow["to ESS 1000"] > slow["JAGS to 1000"]).sum(), most=0
+    )

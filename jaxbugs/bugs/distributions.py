@@ -13,7 +13,7 @@ from jaxbugs.model.distributions.base import POSITIVE, REAL, Distribution
 from jaxbugs.model.distributions.discrete import Categorical
 from jaxbugs.model.distributions.limited import Truncated
 from jaxbugs.model.special import Array
-from jaxbugs.model.supports import Integers, Shape, Support, Vectors
+from jaxbugs.model.supports import Integers, Interval, Ordered, Shape, Support, Vectors
 
 
 class CategoricalFromOne(Categorical):
@@ -43,6 +43,21 @@ class Exact(Distribution):
 
     def _mean(self) -> Array:
         return self.value
+
+
+class OrderedWithin(Ordered):
+    def __init__(self, interval: Interval) -> None:
+        super().__init__(interval.shape)
+        self.interval = interval
+
+    def constrain(self, free: Array) -> Array:
+        return jnp.sort(self.interval.constrain(super().constrain(free)))
+
+    def log_jacobian(self, free: Array) -> Array:
+        return super().log_jacobian(free) + self.interval.log_jacobian(super().constrain(free))
+
+    def unconstrain(self, value: Array) -> Array:
+        return super().unconstrain(jnp.sort(self.interval.unconstrain(value)))
 
 
 class SumsToZero(Vectors):

@@ -19,9 +19,9 @@ from jaxbugs.bugs.roles import Role, Roles
 from jaxbugs.bugs.syntax import Tree
 from jaxbugs.bugs.target import SEED, Target
 from jaxbugs.bugs.variables import Undecided
-from jaxbugs.errors import DataWarning, InputError, listing, unknown_name
+from jaxbugs.errors import InputError, listing, unknown_name
 from jaxbugs.files import PathLike, read_text
-from jaxbugs.model.model import SUMMED, Model, Request, Specialised, Traits, Values
+from jaxbugs.model.model import Model, Request, Specialised, Traits, Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.supports import Shape
 from jaxbugs.model.values import Data, as_array, require_numbers
@@ -153,7 +153,9 @@ def _as_model(program: Program, traits: Traits) -> Model:
 
     def derived(p: Values, data: Values, key: Array) -> dict[str, Array]:
         states = run("states", p, data, {KEY: key})
-        return run("derived", p, data, {KEY: key} | {name: drawn.astype(float) for name, drawn in states.items()}) | states
+        return (
+            run("derived", p, data, {KEY: key} | {name: drawn.astype(float) for name, drawn in states.items()}) | states
+        )
 
     def declaration(name: str, p: Values, data: Values) -> Any:
         return run("prior", p, data, {}, name)[name]
@@ -174,7 +176,7 @@ def _inits(
     """Inits by node, as inits by parameter. Nodes that are not sampled need none, and NA leaves a value open."""
     if unused := [name for name in given if name not in shapes and not name.startswith(".RNG")]:
         warnings.warn(
-            f"The inits of {listing(unused)} are not used: the model has no such node.", DataWarning, stacklevel=2
+            f"The inits of {listing(unused)} are not used: the model has no such node.", UserWarning, stacklevel=2
         )
 
     def pick(name: str, cells: np.ndarray) -> np.ndarray:

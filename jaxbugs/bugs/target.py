@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxbugs.bugs import values
+from jaxbugs.bugs.distributions import OrderedWithin
 from jaxbugs.bugs.families import FAMILIES, OBSERVABLE_FUNCTIONS
 from jaxbugs.bugs.layout import Layout
 from jaxbugs.bugs.likelihood import counted_terms, entry_of, term_of, trick_of
@@ -22,13 +24,14 @@ from jaxbugs.bugs.states import Group, find_states
 from jaxbugs.bugs.stochastic import check_observations, law_of
 from jaxbugs.bugs.summing import sum_out
 from jaxbugs.bugs.sweeping import starting_states, sweep_node
+from jaxbugs.bugs.syntax import Call, Name, walk
 from jaxbugs.bugs.values import Value
 from jaxbugs.errors import listing, unknown_name
 from jaxbugs.latent.gibbs import PENALTY
 from jaxbugs.model.distributions.real_line import Normal
 from jaxbugs.model.model import AT_CUTOFF, IMPOSSIBLE, SAMPLED, SUMMED, Request
 from jaxbugs.model.special import Array
-from jaxbugs.model.supports import Interval, Shape, Support
+from jaxbugs.model.supports import Interval, Ordered, Shape, Support
 
 SEED = "#seed"
 _REPORTED_CELLS = 100  # of a node that is reported unasked
@@ -46,6 +49,7 @@ class Target:
         kept = {piece: law_of(piece).cells_of(piece) for piece in roles.pieces if piece.role == Role.PARAMETER}
         supplied = [self.variables[name] for name in request.varying if name in self.variables]
         self.cells = Cells(roles, supplied)
+        self._sorted: dict[str, str] = {}  # the parameter of each variable that is sampled in order
         self.parameters = self._define_parameters(kept)
         states = {name: given(name, (group.count,)) for name, group in ((SUMMED, self.summed), (SAMPLED, self.sampled))}
         totals = self._define_states(self.summed, states[SUMMED]) | self._define_states(self.sampled, states[SAMPLED])
@@ -65,6 +69,7 @@ class Target:
         scored += self._add_likelihood({} if is_conditional else self.summed.factors | self.sampled.factors)
         self.reported = self._add_derived(request.monitor)
 
+        self.sources = {name: own for name, own in self.sources.items() if name not in self._sorted.values()}
         if self.sampled.count:
             self.data[SAMPLED] = starting_states(self.sampled)
             self.sources[SAMPLED] = [(latent.piece.variable.name, latent.cells) for latent in self.sampled.latents]
@@ -111,10 +116,31 @@ class Target:
                 )
             cells = kept[piece] if piece in kept else piece.cells[~piece.variable.known[piece.cells]]
             kind = "missing values" if piece not in kept else "free values" * (cells.size < piece.cells.size)
+            kind = "sorted" if self._is_only_sorted(piece) else kind
             parameters[name := self._name(piece, kind)] = piece
             self.sources[name] = [(piece.variable.name, cells)]
+            self._sorted |= {piece.variable.name: name} if kind == "sorted" else {}
             self.cells.define_piece(piece, cells, given(name, cells.shape))
         return parameters
+
+    def _is_only_sorted(self, piece: Piece) -> bool:
+        """Values with one prior, of which the data see only sort(), have a mode for each order. One is enough."""
+        law, name = law_of(piece), piece.variable.name
+        if len(piece.shape) != 1 or piece.relation.event or not piece.is_whole() or piece.censor:
+            return False
+        if any(math.prod(value.leading) > 1 for value in (*law.arguments, *filter(None, law.bounds))):
+            return False
+        uses = whole_sorts = 0
+        for other in self.roles.pieces:
+            for part in (part for side in other.statement.right_side() for part in walk(side)):
+                uses += isinstance(part, Name) and part.name == name
+                if (
+                    isinstance(part, Call)
+                    and part.function == "sort"
+                    and getattr(part.arguments[0], "name", "") == name
+                ):
+                    whole_sorts += other.evaluator.value(part).event == piece.shape
+        return uses == whole_sorts > 0
 
     def _define_states(self, group: Group, states: Node) -> dict[Piece, Node]:
         """Returns a node for the total of each multinomial, whose input can be set only once all else is made."""
@@ -153,7 +179,7 @@ class Target:
                 piece, shape = self.parameters[name], self.sources[name][0][1].shape
                 if piece.role == Role.PARTIAL:
                     self.outputs["prior", name] = defer(Support, [], None, shape)
-                elif unsettled.union(names).isdisjoint(reads[name]):
+                elif name not in self._sorted.values() and unsettled.union(names).isdisjoint(reads[name]):
                     self.outputs["prior", name] = priors[name]
                 else:
                     scored.append(piece)
@@ -162,7 +188,11 @@ class Target:
                         b if b and unsettled.union(names).isdisjoint(names_given([b.node])) else None
                         for b in self.laws[piece].bounds
                     ]
-                    options = FAMILIES[piece.family].support, shape, tuple(map(bool, bounds))
+                    options = (
+                        Ordered if name in self._sorted.values() else FAMILIES[piece.family].support,
+                        shape,
+                        tuple(map(bool, bounds)),
+                    )
                     self.outputs["prior", name] = defer(
                         _support, [bound.node for bound in bounds if bound], None, *options
                     )
@@ -223,6 +253,9 @@ class Target:
                 self.outputs["derived", name] = defer(_total, evidence, (), -2.0)
             elif name not in self.variables or not math.prod(self.variables[name].shape):
                 raise unknown_name("node to monitor named", name, [*self.variables, "deviance"])
+            elif name in self._sorted:
+                ordered = given(self._sorted[name], self.variables[name].shape)
+                self.outputs["derived", name] = defer(jax.random.permutation, [given(KEY, ()), ordered], ordered.shape)
             elif name not in self.parameters:
                 self.outputs["derived", name] = self.cells.read_fully(
                     self.variables[name], self.variables[name].all_cells()
@@ -232,7 +265,10 @@ class Target:
 
 def _support(kind: type[Support], shape: Shape, sides: tuple[bool, bool], *bounds: Array) -> Support:
     given = iter(bounds)
-    return kind(shape) if kind.event_ndim else Interval(*(next(given) if side else None for side in sides), shape=shape)  # type: ignore[misc]
+    lower, upper = (next(given) if side else None for side in sides)
+    if kind is Ordered:
+        return OrderedWithin(Interval(lower, upper, shape))
+    return kind(shape) if kind.event_ndim else Interval(lower, upper, shape)
 
 
 def _total(factor: float, *terms: Array) -> Array:

@@ -23,11 +23,11 @@ Var = Annotated[str | None, typer.Option(help="One observed variable. Unset, all
 By = Annotated[str | None, typer.Option(help="A data entry whose values are groups, or the number of an axis.")]
 
 
-def _load(paths: list[Path], models: list[Path] | None) -> dict[str, Any]:
+def _load(paths: list[Path], models: list[Path] | None, dialect: str | None) -> dict[str, Any]:
     if models and len(models) not in (1, len(paths)):
         raise InputError(f"There are {len(paths)} fits and {len(models)} models. Give --model once, or once a fit.")
     with contextlib.redirect_stdout(sys.stderr):
-        loaded = [load_model(path) for path in models] if models else [None]
+        loaded = [load_model(path, dialect=dialect) for path in models] if models else [None]
     is_distinct = len({path.stem for path in paths}) == len(paths)
     return {
         path.stem if is_distinct else str(path): inputs.load_result(path, loaded[i % len(loaded)])
@@ -59,6 +59,7 @@ def check(
     model: Models = None,
     var: Var = None,
     by: By = None,
+    dialect: inputs.Dialect = None,
     statistics: Annotated[str | None, typer.Option(help="Built-in statistics, with commas between.")] = None,
     seed: inputs.Seed = None,
     as_json: inputs.AsJson = False,
@@ -67,7 +68,7 @@ def check(
     from jaxbugs.checks import review
     from jaxbugs.checks.batches import posteriors_of
 
-    loaded, records = _load(fits, model), {}
+    loaded, records = _load(fits, model, dialect), {}
     for name, fit in _single_fits(loaded, posteriors_of):
         with contextlib.redirect_stdout(sys.stderr):
             result = review(fit, var=var, by=_groups(by), statistics=inputs.split_names(statistics), seed=seed)
@@ -93,12 +94,13 @@ def compare(
     penalty: Annotated[str, typer.Option(help="DIC's: plug_in, plummer or half_variance.")] = "plug_in",
     var: Var = None,
     by: By = None,
+    dialect: inputs.Dialect = None,
     as_json: inputs.AsJson = False,
 ) -> None:
     """Print one table over several models of the same data, best first."""
     from jaxbugs import checks
 
-    loaded = _load(fits, model)
+    loaded = _load(fits, model, dialect)
     with contextlib.redirect_stdout(sys.stderr):
         table = checks.compare(loaded, criterion=criterion, penalty=penalty, var=var, by=_groups(by))
     if table.index.nlevels > 1:
@@ -120,12 +122,13 @@ def report(
     ] = None,
     var: Var = None,
     by: By = None,
+    dialect: inputs.Dialect = None,
     overwrite: inputs.Overwrite = False,
 ) -> None:
     """Write one HTML page with the verdict, convergence, estimates and checks."""
     from jaxbugs import plots
 
-    loaded, output = _load(fits, model), output or fits[0].with_suffix(".html")
+    loaded, output = _load(fits, model, dialect), output or fits[0].with_suffix(".html")
     if any(isinstance(fit, Fits) for fit in loaded.values()):
         raise InputError("A report is for single fits. Name some of the files in the batch's fits folder.")
     plots.report(loaded, output, var=var, by=_groups(by), overwrite=overwrite)

@@ -15,13 +15,15 @@ from jaxbugs.data.tables import read_table
 from jaxbugs.errors import InputError
 from jaxbugs.files import require_writable
 from jaxbugs.loading import load_model
+from jaxbugs.results.coda import coda_files
 from jaxbugs.results.fits import Fits
+from jaxbugs.sampling.options import DEFAULT_CHAINS
 from jaxbugs.sampling.single import sample
 
 
 def run(
     model: inputs.ModelPath,
-    data: Annotated[list[Path] | None, typer.Argument(help="Data files, which are merged.")] = None,
+    data: inputs.DataPaths = None,
     inits: inputs.Inits = None,
     monitor: inputs.Monitor = None,
     chains: inputs.Chains = None,
@@ -31,18 +33,20 @@ def run(
     seed: inputs.Seed = None,
     kernel: inputs.KernelName = "auto",
     device: inputs.Device = "auto",
+    dialect: inputs.Dialect = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the fit as netCDF.")] = None,
+    coda: Annotated[str | None, typer.Option(metavar="STEM", help="Write the draws as CODA files.")] = None,
     overwrite: inputs.Overwrite = False,
     as_json: inputs.AsJson = False,
 ) -> None:
     """Fit a model to one data set, and print the summary."""
-    if output:
-        require_writable(output, overwrite)
+    for path in filter(None, [output, *(coda_files(coda, chains or DEFAULT_CHAINS) if coda else ())]):
+        require_writable(path, overwrite)
     with contextlib.redirect_stdout(sys.stderr):  # whatever the model prints must not spoil the results
         fit = sample(
-            load_model(model),
-            read_data(*data or inputs.default_data(model)),
-            inits=read_inits(*inits or []),
+            load_model(model, dialect=dialect),
+            read_data(*data or inputs.default_data(model), dialect=dialect),
+            inits=read_inits(*inits or [], dialect=dialect),
             monitor=inputs.split_names(monitor),
             chains=chains,
             draws=draws,
@@ -55,6 +59,8 @@ def run(
     try:
         if output:
             fit.save(output, overwrite=overwrite)
+        if coda:
+            fit.to_coda(coda, overwrite=overwrite)
     finally:  # the summary survives a full disk, and the file survives a closed pipe
         print_json(result_record(fit)) if as_json else print(fit.to_text())
     if not fit.converged:
@@ -76,6 +82,7 @@ def batch(
     seed: inputs.Seed = None,
     kernel: inputs.KernelName = "auto",
     device: inputs.Device = "auto",
+    dialect: inputs.Dialect = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A folder for the results. The same command resumes it.")
     ] = None,
@@ -86,15 +93,17 @@ def batch(
     """Fit a model to each data set of a table, and print one summary."""
     with contextlib.redirect_stdout(sys.stderr), inputs.dask_client(scheduler) as client:
         fits = sample_batch(
-            load_model(model),
-            read_table(table, text_columns=[by]) if table.suffix.lower() in TABLE_SUFFIXES else read_data(table),
+            load_model(model, dialect=dialect),
+            read_table(table, text_columns=[by])
+            if table.suffix.lower() in TABLE_SUFFIXES
+            else read_data(table, dialect=dialect),
             by=by,
-            shared=read_data(*shared or []),
+            shared=read_data(*shared or [], dialect=dialect),
             count=count,
             output=output,
             keep_draws=output is not None and not summaries_only,
             executor=client,
-            inits=read_inits(*inits or []),
+            inits=read_inits(*inits or [], dialect=dialect),
             monitor=inputs.split_names(monitor),
             chains=chains,
             draws=draws,

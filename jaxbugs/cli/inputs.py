@@ -14,7 +14,7 @@ from jaxbugs.results.fits import Fits
 from jaxbugs.results.storage import load
 
 ModelPath = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="A Python file that defines `model`, or a folder with one.")
+    Path, typer.Argument(metavar="MODEL", help="A BUGS file, a Python file that defines `model`, or a folder with one.")
 ]
 FitPaths = Annotated[list[Path], typer.Argument(metavar="FIT...", help="Saved fits, or the output folders of batches.")]
 Inits = Annotated[list[Path] | None, typer.Option(help="A file of starting values, for one chain or several.")]
@@ -26,6 +26,8 @@ Thin = Annotated[int, typer.Option(help="Keep every n-th transition.")]
 Seed = Annotated[int | None, typer.Option(help="The same seed gives the same draws.")]
 KernelName = Annotated[str, typer.Option(help="auto, nuts, hmc or slice.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or gpu.")]
+Dialect = Annotated[str | None, typer.Option(help="jags or openbugs, where BUGS files could be read both ways.")]
+DataPaths = Annotated[list[Path] | None, typer.Argument(help="Data files, which are merged.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 

@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from jaxbugs.cli import checking, fitting
+from jaxbugs.cli import checking, explaining, fitting
 from jaxbugs.cli.output import BAD_INPUT, tell
 from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning, SpeedWarning
 from jaxbugs.loading import describe_failure
@@ -15,7 +15,15 @@ from jaxbugs.loading import describe_failure
 app = typer.Typer(
     help="Fast MCMC that needs no tuning.", add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
-for command in (fitting.run, fitting.batch, fitting.summary, checking.check, checking.compare, checking.report):
+for command in (
+    fitting.run,
+    fitting.batch,
+    explaining.explain,
+    fitting.summary,
+    checking.check,
+    checking.compare,
+    checking.report,
+):
     app.command()(command)
 
 

@@ -70,7 +70,9 @@ class Graph:
 
     def widest(self) -> int:
         """The cells in its largest array."""
-        return max(math.prod(_shape(output)) for equation, _ in _equations(self.jaxpr.eqns) for output in equation.outvars)
+        return max(
+            math.prod(_shape(output)) for equation, _ in _equations(self.jaxpr.eqns) for output in equation.outvars
+        )
 
     def primitives(self) -> set[str]:
         return {equation.primitive.name for equation, _ in _equations(self.jaxpr.eqns)}

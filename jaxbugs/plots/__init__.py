@@ -1,6 +1,7 @@
 """Pictures of draws and of checks. Each takes Matplotlib axes, or makes its own, and returns them."""
 
 from jaxbugs.plots.draws import autocorrelation, caterpillar, density, pairs, rank, trace
+from jaxbugs.plots.graph import graph
 from jaxbugs.plots.model_checks import accuracy, bands, comparison, p_value, replicates
 from jaxbugs.plots.report import report
 
@@ -11,6 +12,7 @@ __all__ = [
     "caterpillar",
     "comparison",
     "density",
+    "graph",
     "p_value",
     "pairs",
     "rank",

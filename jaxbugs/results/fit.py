@@ -136,3 +136,9 @@ class Fit:
         from jaxbugs.results.storage import save
 
         save(self, path, overwrite)
+
+    def to_coda(self, stem: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write STEMindex.txt and STEMchain1.txt and so on, which R's `coda::read.coda` opens."""
+        from jaxbugs.results.coda import write_coda
+
+        write_coda(self, stem, overwrite)

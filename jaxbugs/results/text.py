@@ -23,13 +23,17 @@ def format_cell(column: str, value: Any) -> str:
     return f"{value:.0f}" if column.startswith("ess") or 1e4 <= abs(value) < 1e9 else f"{value:#.4g}".rstrip(".")
 
 
-def format_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def format_table(header: Sequence[str], rows: Iterable[Sequence[Any]], align_text: bool = False) -> str:
+    """Columns after the first are aligned to the right, unless they are text that is read from the left."""
     cells = [
         list(map(printable, header)),
         *([format_cell(*pair) for pair in zip(header, row, strict=True)] for row in rows),
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]) for first, *rest in cells)
+    align = str.ljust if align_text else str.rjust
+    return "\n".join(
+        "  ".join([first.ljust(widths[0]), *map(align, rest, widths[1:])]).rstrip() for first, *rest in cells
+    )
 
 
 def format_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -94,6 +94,14 @@ class _Limited(Distribution):
 class Truncated(_Limited):
     """`base` given that it lies between `lower` and `upper`, ends included. The density is renormalised."""
 
+    def stand_in(self) -> tuple[Array, Array] | None:
+        """The base's, where a trimmed tail leaves the unconstrained scale much as it was."""
+        own, whole = self.support, self.base.support
+        if not isinstance(whole, Interval) or whole.upper is None or (stand_in := self.base.stand_in()) is None:
+            return None
+        inner = jnp.clip((whole.constrain(stand_in[0]) - own.lower) / (own.upper - own.lower), 1e-3, 1 - 1e-3)
+        return jnp.log(inner / (1 - inner)), stand_in[1]
+
     def _log_prob(self, x: Array) -> Array:
         return self.base._log_prob(x) - self.base.log_mass(*self.limits)
 

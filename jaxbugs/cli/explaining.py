@@ -1,0 +1,41 @@
+"""The command that shows how a model was understood."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jaxbugs import explanation
+from jaxbugs.cli import inputs
+from jaxbugs.cli.output import print_json
+from jaxbugs.data.readers import read_data
+from jaxbugs.errors import InputError
+from jaxbugs.files import replacing
+from jaxbugs.loading import load_model
+
+
+def explain(
+    model: inputs.ModelPath,
+    data: inputs.DataPaths = None,
+    dialect: inputs.Dialect = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Draw the graph as PNG, SVG or PDF.")] = None,
+    overwrite: inputs.Overwrite = False,
+    as_json: inputs.AsJson = False,
+) -> None:
+    """Print each node of a model, how it is sampled, and what it depends on."""
+    if output and output.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"The picture's name must end in .png, .svg or .pdf, but is {output}.")
+    with contextlib.redirect_stdout(sys.stderr):
+        result = explanation.explain(
+            load_model(model, dialect=dialect), read_data(*data or inputs.default_data(model), dialect=dialect)
+        )
+    if output:
+        from jaxbugs import plots
+
+        with replacing(output, overwrite) as scratch:
+            plots.graph(result).figure.savefig(scratch, format=output.suffix[1:].lower(), dpi=150)  # type: ignore[union-attr]
+    print_json(
+        {"nodes": [entry._asdict() for entry in result.entries], "warnings": result.warnings}
+    ) if as_json else print(result)
