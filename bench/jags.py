@@ -50,6 +50,7 @@ def run_jags(
             (folder / f"inits{chain}.R").write_text(r_dump({**(inits or {}), **stream}))
             commands = [
                 *(["load glm"] if glm else []),
+                *(["load dic"] if "deviance" in monitor else []),
                 f'cd "{folder}"',
                 "model in model.bug\ndata in data.R\ncompile, nchains(1)",
                 f"parameters in inits{chain}.R\ninitialize\nupdate {burn_in}",

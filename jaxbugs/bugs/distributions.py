@@ -107,7 +107,7 @@ class Joined(Distribution):
     """An array whose cells several statements describe."""
 
     def __init__(self, parts: Sequence[Distribution], cells: Sequence[Array], places: Array) -> None:
-        """`cells` are each part's in the flat array. `places` are each cell's among all the parts', or one past them."""
+        """`cells` are each part's in the flat array. `places` are each cell's among the parts', or one past them."""
         super().__init__(places.shape)
         self.parts, self.cells, self.places = list(parts), cells, places
 

@@ -165,7 +165,10 @@ class Evaluator:
                 kind, family = found
                 point, *arguments = (self.value(argument) for argument in call.arguments or (Number(0, call.place),))
                 return density_function(kind, family, point, shaped_arguments(family, arguments))
-            raise Misfit(_UNSUPPORTED.get(name) or str(unknown_name("function", name, filter(str.isalpha, _ARITIES))))
+            raise Misfit(
+                _UNSUPPORTED.get(name)
+                or str(unknown_name("function", name, [known for known in _ARITIES if known.isalpha()]))
+            )
         if count not in _ARITIES[name]:
             raise Misfit(f"{name} cannot take {count} arguments. It takes {_ARITIES[name][0]}.")
         if name == ":":
@@ -187,7 +190,7 @@ class Evaluator:
             return first
         if name == "dim":
             return values.join(*map(self.literal, first.event or (1,)))
-        return values.repeat(first, *rest, MAX_NODES) if name == "rep" else _COMPOSED[name](*operands)
+        return values.repeat(first, rest[0], MAX_NODES) if name == "rep" else _COMPOSED[name](*operands)
 
     def ends(self, call: Call) -> tuple[np.ndarray, np.ndarray]:
         """The start and the length of a range a:b."""

@@ -47,7 +47,7 @@ _TRIGONOMETRY = [
 _OF_ONE: dict[str, Callable[..., Array]] = {
     **{name: _plain(name) for name in ("abs", "exp", "sqrt", "trunc", "floor", *_TRIGONOMETRY)},
     **{name.replace("arc", "a"): _plain(name) for name in _TRIGONOMETRY},
-    "neg": operator.neg,
+    "neg": lambda x: -x,
     "!": _truth(lambda x: x == 0),
     "step": _truth(lambda x: x >= 0),
     "round": lambda x: namespace(x).floor(x + 0.5),

@@ -164,7 +164,7 @@ class Layout:
                 tuple(turns.shape[a] for a in axes), {n: c.transpose(axes) for n, c in turns.counters.items()}
             )
         evaluator = Evaluator(self.variables, turns)
-        indices = [index and evaluator.settled(index) for index in target.indices or ()]
+        indices = [evaluator.settled(index) if index else None for index in target.indices or ()]
         if target.name not in self.variables and not (indices and all(indices)):
             event = iter(_event_on_the_right(statement, evaluator))
             sizes = (
@@ -175,7 +175,7 @@ class Layout:
                 index or Value(constant(full), full.shape[-1:])
                 for index, full in zip(indices or [None] * len(sizes), whole, strict=True)
             ]
-        return evaluator, indices  # type: ignore[return-value]
+        return evaluator, indices
 
     def _enter(self, turns: Turns, counter: str, through: Expression, name: str) -> Turns:
         evaluator, listed = Evaluator(self.variables, turns), None
@@ -220,8 +220,8 @@ class Layout:
         for code in range(len(shapes)):
             part = Evaluator(self.variables, turns.at(np.flatnonzero(codes == code)))
             yield from self._relate(
-                statement, part, [index and part.settled(index) for index in statement.target.indices or ()]
-            )  # type: ignore[misc]
+                statement, part, [part.settled(index) if index else None for index in statement.target.indices or ()]
+            )
 
     def _fold(self, relation: Relation) -> bool:
         """Compute the turns that have become known. Returns whether there were any."""
@@ -238,7 +238,8 @@ class Layout:
         results = np.broadcast_to(value.constant, cells.shape)
         if (clashes := variable.known[cells] & (variable.values[cells] != results)).any():
             cell = cells.flat[clashes.argmax()]
-            found = f"{variable.label(cell)} is {variable.values[cell]:g} in the data, but {results.flat[clashes.argmax()]:g} here"
+            found = f"{variable.label(cell)} is {variable.values[cell]:g} in the data"
+            found += f", but {results.flat[clashes.argmax()]:g} here"
             raise statement.place.error(f"{found}. Remove one of the two definitions.")
         variable.values[cells], variable.known[cells] = results, True
         variable.from_data |= any(reference.variable.from_data for reference in evaluator.references(statement.value))

@@ -68,7 +68,7 @@ def _log_mass(sides: tuple[bool, bool], distribution: Distribution, *bounds: Arr
 
 
 def trick_of(piece: Piece, law: Law) -> str | None:
-    """Whether these are dummy data. Their value comes from the text, or their parameter is shifted or scaled by hand."""
+    """Whether these are dummy data: their value is in the text, or their parameter is shifted or scaled by hand."""
     if piece.family == "dloglik":
         return "dloglik"
     if piece.family not in ("dpois", "dbern") or not np.all(

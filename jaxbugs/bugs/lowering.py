@@ -1,5 +1,6 @@
 """Gives every cell of the model its node: from a parameter, from a state, or made from other cells."""
 
+import math
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -21,6 +22,7 @@ class Cells:
 
     def __init__(self, roles: Roles, supplied: Collection[Variable]) -> None:
         self.roles = roles
+        self.made: dict[Piece, Node] = {}  # each after its parents, without those that a scan makes
         self._nodes: dict[Variable, list[Node]] = {}
         self._places: dict[Variable, np.ndarray] = {}  # for each cell, a node and a position in it
         for variable in supplied:
@@ -39,6 +41,18 @@ class Cells:
     def read(self, variable: Variable, cells: np.ndarray) -> Node:
         sources, places = self._table(variable)
         return assemble(self._nodes[variable], sources[cells], places[cells])
+
+    def read_afresh(self, variable: Variable, cells: np.ndarray) -> Node:
+        """As `read`, but a few cells of a large computed piece are computed alone."""
+        owners = variable.owner[cells]
+        for piece, node in self.made.items():
+            if piece.variable is variable and piece.role == Role.COMPUTED and not piece.relation.event:
+                places = np.minimum(np.searchsorted(vertices := piece.vertices.ravel(), owners), len(vertices) - 1)
+                if 2 * cells.size <= math.prod(node.shape) and np.array_equal(vertices[places], owners):
+                    few = piece.at(places)
+                    few.evaluator.reader = self.read_afresh
+                    return few.evaluator.value(piece.statement.value).node
+        return self.read(variable, cells)
 
     def read_fully(self, variable: Variable, cells: np.ndarray) -> Node:
         return broadcast(self.read(variable, cells), cells.shape)
@@ -73,6 +87,7 @@ class Cells:
             else:
                 node, cells = self._make(members[0], given(KEY, ()))
                 self.define_piece(members[0], cells, node)
+                self.made[members[0]] = node
 
     @staticmethod
     def _makers_read(piece: Piece, maker: np.ndarray) -> Iterator[int]:

@@ -19,7 +19,9 @@ def ordered_components(needs: Mapping[Item, Iterable[Item]]) -> list[list[Item]]
     """Groups of items that need one another, each after the groups that it needs."""
     places = {item: place for place, item in enumerate(needs)}
     edges = np.array([(places[item], places[other]) for item in needs for other in needs[item]], int).reshape(-1, 2)
-    labels = csgraph.connected_components(adjacency(*edges.T, len(places)), connection="strong")[1].tolist()
+    labels = csgraph.connected_components(adjacency(edges[:, 0], edges[:, 1], len(places)), connection="strong")[
+        1
+    ].tolist()
     members: dict[int, list[Item]] = {}
     sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
     for item, label in zip(needs, labels, strict=True):

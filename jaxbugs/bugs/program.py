@@ -1,6 +1,6 @@
 """A graph of array operations, in which whatever depends only on data is computed at once, in NumPy.
 
-A finished `Program` holds no data. Two data sets that need the same operations give equal programs, and share a compile.
+A finished `Program` holds no data. Data sets that need the same operations give equal programs, and share a compile.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
@@ -79,7 +79,8 @@ class Program:
     def run(self, look_up: Callable[[Any], Any], wanted: Collection[Hashable] | None = None) -> dict[Any, Any]:
         """The wanted outputs, by no more steps than they need."""
         outputs = {key: place for key, place in self.outputs if wanted is None or key in wanted}
-        needed, values = set(outputs.values()), {}
+        needed = set(outputs.values())
+        values: dict[int, Any] = {}
         for place in range(max(needed, default=-1), -1, -1):
             needed.update(self.steps[place].inputs if place in needed else ())
         for place in sorted(needed):
@@ -117,8 +118,10 @@ def enclose(outputs: Sequence[Node], varying: Collection[Node]) -> tuple[Program
     """What depends on the `varying` nodes, as a program for a loop, and the nodes that it looks up by their place."""
     inside = set(varying)
     for node in (order := ancestry(outputs)):
-        if not node.is_array or inside.intersection(node.inputs):
+        if inside.intersection(node.inputs):
             inside.add(node)
+    for node in reversed(order):  # only arrays can be handed in
+        inside.update(part for part in node.inputs if node in inside and not part.is_array)
     used = dict.fromkeys([*outputs, *(part for node in order if node in inside for part in node.inputs)])
     outer = [node for node in used if node not in inside and not node.is_literal]
     return _linearise(dict(enumerate(outputs)), {node: place for place, node in enumerate(outer)}), outer

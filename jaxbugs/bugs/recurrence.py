@@ -26,7 +26,8 @@ def scan_pieces(
     """
     pieces, steps = _schedule(pieces, roles.graph.children, roles.graph.turn_count)
     length = 1 + max(int(own.max()) for own in steps)
-    tables, places, row = [], {}, 0  # (step, lane) for each piece; the step and the column of each cell
+    tables, row = [], 0  # each piece's nodes as (step, lane)
+    places: dict[Variable, np.ndarray] = {}  # the step and the column of each cell
     for piece, own in zip(pieces, steps, strict=True):
         order = np.argsort(own, kind="stable")
         lanes = np.empty_like(own)
@@ -130,7 +131,8 @@ def _scan(
     def step(earlier: Array, turn: tuple[Array, list[Array]]) -> tuple[Array, Array]:
         number, slices = turn[0], iter(turn[1])
         own = [next(slices)[None] if stepped else array for array, stepped in zip(inputs, is_stepped, strict=True)]
-        outer, done = iter(own[len(programs) :]), []
+        outer = iter(own[len(programs) :])
+        done: list[Array] = []
         for program, count, event, is_active in zip(programs, counts, events, own, strict=False):
             cells = jnp.concatenate([*done, jnp.ones(row - sum(map(len, done))), earlier])
             varying = {

@@ -92,7 +92,8 @@ class Roles:
         for relation in graph.relations:
             if relation.family in ("dinterval", "dround"):
                 self._find_censored(relation, observed, discrete)
-        bounded, solved, absorbed = self._censors >= 0, *np.zeros((2, graph.count), bool)
+        bounded = self._censors >= 0
+        solved, absorbed = np.zeros((2, graph.count), bool)
         solved[graph.solved] = absorbed[self._censors[bounded]] = True
         absorbed |= solved & observed
 
@@ -188,7 +189,8 @@ def structural_zeros(evaluator: Evaluator, statement: Statement) -> np.ndarray |
 
 def _bounds_itself(statement: Statement, family: str | None) -> bool:
     """As in a[k] ~ dunif(a[k - 1], 10), where each node needs a transform of its own."""
-    bounds = statement.right_side() if family in ("dunif", "dpar") else filter(None, (statement.limits or "T")[1:])
+    sides = statement.right_side()
+    bounds = sides if family in ("dunif", "dpar") else [side for side in sides if side in (statement.limits or ())]
     return any(
         isinstance(part, Name) and part.name == statement.target.name for bound in bounds for part in walk(bound)
-    )  # type: ignore[arg-type]
+    )

@@ -83,9 +83,9 @@ def select(node: Node, index: np.ndarray) -> Node:
     if index.flat[-1] == first + index.size - 1 and np.array_equal(index.ravel(), np.arange(first, first + index.size)):
         if index.size == size:
             return reshape(node, index.shape)
-        strides = _strides(node.shape, index) or ((range(first, first + index.size),), (0,))
-        source = node if len(strides[0]) == len(node.shape) else reshape(node, (size,))
-        return apply(_slice, [source], index.shape, *strides, index.shape)
+        run = _strides(node.shape, index) or ((range(first, first + index.size),), (0,))
+        source = node if len(run[0]) == len(node.shape) else reshape(node, (size,))
+        return apply(_slice, [source], index.shape, *run, index.shape)
     if strides := _strides(node.shape, index):
         return apply(_slice, [node], index.shape, *strides, index.shape)
     return apply(_gather, [node, constant(index.astype(np.int32))], index.shape)

@@ -1,6 +1,7 @@
 """Finds the discrete states, what depends on each, and which of them can be summed out."""
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,8 @@ class Latent(NamedTuple):
     is_cut_off: bool
 
 
-class Group(NamedTuple):
+@dataclass(frozen=True)
+class Group:
     """Pieces of states that get one treatment, numbered through, with the factors that depend on them."""
 
     latents: list[Latent]

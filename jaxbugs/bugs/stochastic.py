@@ -104,7 +104,8 @@ def _bounds_by_censor(piece: Piece) -> Bounds:
         return values.elementwise("-", seen, half), values.elementwise("+", seen, half)
     cuts = values.with_rank(second, 1)
     if (wrong := ~np.isin(seen.constant, np.arange(cuts.event[0] + 1))).any():
-        found = f"{censor.variable.label(censor.cells_at(turns).flat[wrong.argmax()])} is {seen.constant.flat[wrong.argmax()]:g}"
+        cell = censor.cells_at(turns).flat[wrong.argmax()]
+        found = f"{censor.variable.label(cell)} is {censor.variable.values[cell]:g}"
         raise censor.statement.place.error(
             f"{found}, but this dinterval gives a whole number from 0 to {cuts.event[0]}."
         )
@@ -169,8 +170,10 @@ def check_observations(piece: Piece, law: Law) -> list[str]:
     if (outside := present & ~support.contains(seen)).any():
         index, text = found(outside)
         if isinstance(support, Interval):
-            ends = (None if b is None else np.broadcast_to(b, shape)[index] for b in (support.lower, support.upper))
-            support = type(support)(*ends, ())
+            low, high = (
+                None if b is None else np.broadcast_to(b, shape)[index] for b in (support.lower, support.upper)
+            )
+            support = type(support)(low, high, ())
         raise piece.statement.place.error(f"{text}, but under {piece.family} it must be {support.description}.")
     if piece.family == "dpois" and (fractional := present & (seen != np.floor(seen))).any():
         return [f"{found(fractional)[1]}, which is not a whole count. dpois uses such values as they are."]
@@ -184,7 +187,8 @@ def _spatial(arguments: list[Value]) -> tuple[Node, np.ndarray]:
     neighbours, weights, counts = (value.constant.ravel() for value in arguments[:3])
     if not (np.all(counts >= 0) and len(neighbours) == len(weights) == counts.sum()):
         raise Misfit(
-            f"car.normal's num adds up to {counts.sum():g}, but adj has {len(neighbours)} values and weights {len(weights)}."
+            f"car.normal's num adds up to {counts.sum():g}, but adj has {len(neighbours)} values "
+            f"and weights {len(weights)}."
         )
     areas, others = np.repeat(np.arange(len(counts)), counts.astype(int)), neighbours.astype(int) - 1
     pairs = set(zip(areas.tolist(), others.tolist(), weights.tolist(), strict=True))

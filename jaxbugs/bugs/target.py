@@ -78,7 +78,7 @@ class Target:
             self.remarks.append(f"and given the drawn values of {listing(self.summed.names + self.sampled.names)}")
             return
         if plan:
-            sums = sum_out(self.summed, plan, self.terms, states[SUMMED], given(KEY, ()))
+            sums = sum_out(self.summed, plan, self.cells, self.terms, states[SUMMED], given(KEY, ()))
             self.outputs["likelihood", self._title(self.summed, f"{listing(self.summed.names)} summed out")] = (
                 sums.pointwise
             )

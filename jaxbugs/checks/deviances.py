@@ -32,7 +32,7 @@ def _deviance(structure: Structure, draw: Draw, names: tuple[str, ...]) -> Array
 
 
 def deviance(fit: Fitted, *, var: str | None = None) -> np.ndarray:
-    """-2 times the log-likelihood, constants included, as (chain, draw). It is given any discrete states, as in JAGS."""
+    """-2 times the log-likelihood, constants included, as (chain, draw). As in JAGS, states are given."""
     return _deviances(posterior_of(fit).given_states(), var)
 
 

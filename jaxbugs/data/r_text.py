@@ -211,7 +211,8 @@ class _Parser:
         is_plain = self.is_dump or label == ".Data" or "dim" in attributes or len(attributes) > 1
         if not self.dialect and not is_plain and sum(size > 1 for size in shape) > 1:
             raise self._error(
-                'the array before this may fill row by row, as in BUGS, or column by column, as in R. Set the dialect to "openbugs" or "jags"'
+                "the array before this may fill row by row, as in BUGS, or column by column, as in R. "
+                'Set the dialect to "openbugs" or "jags"'
             )
         return cells.reshape(shape, order="C" if from_bugs and not self.is_dump else "F")
 

@@ -68,7 +68,8 @@ class _Latent(Distribution):
     def log_prob(self, value: Array) -> Array:
         return chains.log_sum(jnp.moveaxis(self._table(jnp.asarray(value, float)), -1, 0))
 
-    _log_prob = log_prob
+    def _log_prob(self, x: Array) -> Array:
+        return self.log_prob(x)
 
     def state_probabilities(self, value: Array) -> Array:
         """Of each state given the value, as (..., state)."""

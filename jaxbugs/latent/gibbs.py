@@ -25,7 +25,8 @@ class Colouring(NamedTuple):
 
 def lenient_log_prob(distribution: Distribution, value: Array) -> Array:
     """The log density; or, where that is -inf, a penalty that grows with the distance from the support."""
-    density, support, distance = distribution.log_prob(value), distribution.support, 0.0
+    density, support = distribution.log_prob(value), distribution.support
+    distance: Array = 0.0
     if isinstance(support, Interval):
         distance += 0.0 if support.lower is None else jnp.maximum(support.lower - value, 0)
         distance += 0.0 if support.upper is None else jnp.maximum(value - support.upper, 0)

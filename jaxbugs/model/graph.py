@@ -36,6 +36,11 @@ def _equations(equations: Sequence[Any], repeats: int = 1) -> Iterator[tuple[Any
                 yield from _equations(inner.eqns, repeats * equation.params.get("length", 1))
 
 
+def primitives_of(equation: Any) -> set[str]:
+    """Its own, and those inside it."""
+    return {part.primitive.name for part, _ in _equations([equation])}
+
+
 def _shape(variable: Any) -> tuple[int, ...]:
     return getattr(variable.aval, "shape", ())
 
@@ -55,11 +60,13 @@ class Graph:
     def sources(self, variable: Any) -> frozenset[str]:
         return frozenset() if isinstance(variable, Literal) else self._sources.get(variable, frozenset())
 
-    def cost(self, outputs: int) -> int:
+    def cost(self, outputs: int, with_data_terms: bool) -> int:
         """Roughly the arithmetic in the first few outputs: the cells that all their operations touch."""
         needed, equations = {v for v in self.jaxpr.outvars[:outputs] if not isinstance(v, Literal)}, []
         for equation in reversed(self.jaxpr.eqns):
-            if needed.intersection(equation.outvars):
+            if needed.intersection(equation.outvars) and (
+                with_data_terms or PARAMETERS in self.sources(equation.outvars[0])
+            ):
                 equations.append(equation)
                 needed.update(variable for variable in equation.invars if not isinstance(variable, Literal))
         return sum(

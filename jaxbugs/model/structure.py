@@ -78,7 +78,8 @@ class Structure:
 
     @functools.cached_property
     def cost(self) -> int:
-        return self.graph.cost(2 * len(self.blocks) + 1 + len(self.observed))  # the outputs that the density needs
+        outputs = 2 * len(self.blocks) + 1 + len(self.observed)  # those that the density needs
+        return self.graph.cost(outputs, with_data_terms=not self.model.traits.has_states)  # which are hoisted
 
     @functools.cached_property
     def widest(self) -> int:

@@ -135,7 +135,8 @@ def explain_infinite(structure: Structure, arrays: Arrays, position: np.ndarray)
                 return f"{at(name)}The log-likelihood {offender(name, term.pointwise, bad)}."
             if np.any(outside := bad & ~term.distribution.support.contains(term.values)):
                 found, support = offender(name, term.values, outside), term.distribution.support
-                return f"{at(name)}{found}, but a {structure.observed[name].family} observation must be {support.description}."
+                family = structure.observed[name].family
+                return f"{at(name)}{found}, but a {family} observation must be {support.description}."
             return f"{at(name)}{offender(name, term.values, bad)}, which its distribution gives no finite log density."
     extra = structure.model.extra_log_density(unpacked.values, structure.view(arrays))
     if not np.isfinite(extra):

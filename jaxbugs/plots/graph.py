@@ -27,13 +27,14 @@ def graph(explanation: Explanation, *, ax: Axes | None = None) -> Axes:
     width, depth = np.ptp(list(places.values()), axis=0) + 1
     if ax is None:
         ax = plt.subplots(figsize=(max(0.11 * width + 1.6, 5.5), 0.8 * depth + 0.9), layout="constrained")[1]
-    boxes = {
-        name: ax.text(
-            *place, literal(name), ha="center", va="center", fontsize=9,
-            bbox={"boxstyle": "square,pad=0.35" if kinds[name] == "derived" else "round,pad=0.45", "fc": _COLORS[kinds[name]], "lw": 0.8},
-        )
-        for name, place in places.items()
-    }  # fmt: skip
+    boxes = {}
+    for name, place in places.items():
+        box = {
+            "boxstyle": "square,pad=0.35" if kinds[name] == "derived" else "round,pad=0.45",
+            "fc": _COLORS[kinds[name]],
+            "lw": 0.8,
+        }
+        boxes[name] = ax.text(*place, literal(name), ha="center", va="center", fontsize=9, bbox=box)
     for name, own in parents.items():
         for parent in own:
             bend = 0 if places[name][1] - places[parent][1] == 1 else 0.15

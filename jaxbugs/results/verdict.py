@@ -64,9 +64,9 @@ def judge(
         count = f"{diverging.sum()} of {diverging.size} transitions diverged"
         if too_divergent(diverging, np.nan_to_num(np.fmin.reduce(ess))):
             faults.append(
-                f"{count}{_where_divergent(values, parameters, diverging, first)}, so part of the posterior may be missed. "
-                "Give random effects named priors, so that they can be reparameterised; declare every bound as a "
-                "support; or firm up vague priors on scales."
+                f"{count}{_where_divergent(values, parameters, diverging, first)}, so part of the posterior may be "
+                "missed. Give random effects named priors, so that they can be reparameterised; declare every bound as "
+                "a support; or firm up vague priors on scales."
             )
         else:
             notes.append(f"{count}, which is too few to matter.")

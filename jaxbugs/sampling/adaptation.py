@@ -61,8 +61,8 @@ def _recentre(engine: Engine, cohort: Cohort, window: Window) -> tuple[Cohort, W
     The slope is the ratio of their standard deviations. It equals the usual one for an effect on its own, and is
     steeper for one that lies on a ridge with other parameters, which non-centring would bend.
     """
-    rows = jax.tree.map(pool, (window.positions, window.discrete))
-    _, effects, scores = engine.evaluate(cohort, *rows, cohort.centring)
+    rows, discrete = jax.tree.map(pool, (window.positions, window.discrete))
+    _, effects, scores = engine.evaluate(cohort, rows, discrete, cohort.centring)
     with np.errstate(all="ignore"):
         mean, pull = effects.mean(1), scores.mean(1)
         slope = scores.std(1) / effects.std(1)
@@ -75,7 +75,7 @@ def _recentre(engine: Engine, cohort: Cohort, window: Window) -> tuple[Cohort, W
         shift=np.where(known, shift, cohort.centring.shift),
         information=np.where(known, information, cohort.centring.information),
     )
-    moved = engine.evaluate(cohort, *rows, centring).state
+    moved = engine.evaluate(cohort, rows, discrete, centring).state
     moved = jax.tree.map(lambda array: array.reshape(window.positions.shape[:3] + array.shape[2:]), moved)
     usable = np.isfinite(moved.log_density + moved.gradient.sum(-1)).all((1, 2))
     recentred = cohort._replace(centring=centring, state=jax.tree.map(lambda array: array[:, :, -1], moved))

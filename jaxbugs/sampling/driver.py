@@ -81,7 +81,7 @@ class Driver:
         yield from failures.items()
         if cohort.size:
             self._generate(
-                cohort, *jax.tree.map(lambda array: array[:, :, None], (cohort.state.position, cohort.discrete)), 0
+                cohort, jax.tree.map(lambda array: array[:, :, None], (cohort.state.position, cohort.discrete)), 0
             )  # compiles while the kernel does
             if not program.is_ready:
                 importlib.import_module("pandas")  # for the summary that usually follows: this wait is free
@@ -161,15 +161,16 @@ class Driver:
                 "reached_max_treedepth": (between["n_steps"].max(-1) >= 2**MAX_DEPTH - 1) & (kernel in (Nuts(), Hmc())),
             }
             thinned = jax.tree.map(lambda array: array[:, :, thin - 1 :: thin], (window.positions, window.discrete))
-            values = self._generate(cohort, *thinned, first)
+            values = self._generate(cohort, thinned, first)
             flags = {name: values.pop(name) for name in (AT_CUTOFF, IMPOSSIBLE) if name in values}
             parts.append(Kept(values, statistics | flags))
         joined = jax.tree.map(lambda *arrays: np.concatenate(arrays, 2), *parts) if len(parts) > 1 else parts[0]
         return cohort, joined
 
     def _generate(
-        self, cohort: Cohort, positions: np.ndarray, discrete: Values, first: np.ndarray | int
+        self, cohort: Cohort, draws: tuple[np.ndarray, Values], first: np.ndarray | int
     ) -> dict[str, np.ndarray]:
+        positions, discrete = draws
         # Derived quantities see the data with their gaps, not the stand-ins that keep gradients finite.
         arrays = jax.tree.map(lambda array: array[cohort.member], self.raw_arrays)
         counters = np.reshape(first, (-1, 1, 1)) + np.arange(positions.shape[2])

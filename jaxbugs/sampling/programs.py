@@ -1,6 +1,6 @@
 """The functions that are compiled, each written for one lane. All that warm-up changes is an argument."""
 
-import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -14,6 +14,7 @@ from jaxbugs.model.centring import Centring
 from jaxbugs.model.model import SAMPLED, Values, derive
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
+from jaxbugs.sampling.hoisting import hoist
 from jaxbugs.sampling.kernels.base import Chance, Kernel, State, Target, Tuning, choose, set_row
 from jaxbugs.sampling.metric import Metric
 
@@ -53,13 +54,21 @@ class Trace(NamedTuple):
 Walked = tuple[State, dict[str, Array], Array, Trace]  # where a chain stands, its step size, and what it visited
 
 
-def _target(structure: Structure, arrays: Arrays, centring: Centring | None, with_gradient: bool) -> Target:
-    def log_density(point: Array) -> Array:
-        return density.free_log_prob(structure, arrays, point, centring)
+def _target(
+    structure: Structure, arrays: Arrays, centring: Centring | None, with_gradient: bool, discrete: Values
+) -> Callable[[Array, Values], tuple[Array, Array]]:
+    """Of a position and of discrete states shaped like these."""
 
-    if with_gradient:
-        return jax.value_and_grad(log_density)
-    return lambda point: (log_density(point), jnp.zeros_like(point))
+    def log_density(point: Array, discrete: Values) -> Array:
+        return density.free_log_prob(structure, arrays.with_states(discrete), point, centring)
+
+    def target(point: Array, discrete: Values) -> tuple[Array, Array]:
+        if with_gradient:
+            return jax.value_and_grad(log_density)(point, discrete)
+        return log_density(point, discrete), jnp.zeros_like(point)
+
+    # XLA hoists by itself only what is no larger than the data, which the tables of summed states are.
+    return hoist(target, np.zeros(structure.size), discrete) if structure.model.traits.has_states else target
 
 
 def walk(structure: Structure, kernel: Kernel, capacity: int, setting: Setting, lane: tuple[Walker, Array]) -> Walked:
@@ -67,10 +76,14 @@ def walk(structure: Structure, kernel: Kernel, capacity: int, setting: Setting, 
     walker, count = lane
     metric = setting.metric._replace(scale=setting.metric.scale[0], stretch=setting.metric.stretch[0])
 
-    def target_given(discrete: dict[str, Array], whitened: Array) -> tuple[Array, Array]:
-        unwhitened = _target(structure, setting.arrays.with_states(discrete), setting.centring, kernel.name != "slice")
-        log_density, gradient = unwhitened(walker.origin + metric.colour(whitened))
-        return log_density, metric.whiten_scores(gradient)
+    def target_given(discrete: dict[str, Array]) -> Target:
+        def target(whitened: Array) -> tuple[Array, Array]:
+            log_density, gradient = unwhitened(walker.origin + metric.colour(whitened), discrete)
+            return log_density, metric.whiten_scores(gradient)
+
+        return target
+
+    unwhitened = _target(structure, setting.arrays, setting.centring, kernel.name != "slice", walker.discrete)
 
     def transition(row: Array, carry: Walked) -> Walked:
         state, discrete, step_size, trace = carry
@@ -83,10 +96,8 @@ def walk(structure: Structure, kernel: Kernel, capacity: int, setting: Setting, 
                 structure, arrays, walker.origin + metric.colour(state.position), setting.centring
             ).values
             discrete = {SAMPLED: structure.model.sweep(p, structure.view(arrays), ~chance.seed)}
-            state = State(state.position, *target_given(discrete, state.position))
-        state, info = kernel(
-            chance, state, functools.partial(target_given, discrete), setting.tuning._replace(step_size=step_size)
-        )
+            state = State(state.position, *target_given(discrete)(state.position))
+        state, info = kernel(chance, state, target_given(discrete), setting.tuning._replace(step_size=step_size))
         statistics = jnp.array([state.log_density, *info, step_size], float)
         visited = Trace(state.position, state.gradient, statistics, discrete)
         trace = jax.tree.map(lambda rows, values: set_row(rows, values, row), trace, visited)
@@ -119,7 +130,7 @@ def climb(structure: Structure, with_gradient: bool, arrays: Arrays, lane: Climb
     """
     import optax
 
-    target = _target(structure, arrays, None, with_gradient)
+    target = _target(structure, arrays, None, with_gradient, {})
     optimiser = optax.scale_by_rprop(0.1, min_step_size=1e-10, max_step_size=1e7)
     counters = lax.iota(np.int64, structure.size)
 
@@ -127,7 +138,7 @@ def climb(structure: Structure, with_gradient: bool, arrays: Arrays, lane: Climb
         centre, log_spread, steps, last = carry
         shake = (2 * noise.uniform(lane.seed, counters + turn * structure.size) - 1) * np.sqrt(3) * (turn > 0)
         point = centre + lane.free * lax.exp(log_spread) * shake
-        state = State(point, *target(point))
+        state = State(point, *target(point, {}))
         finite = lax.is_finite(state.log_density + jnp.sum(state.gradient))
         last = choose(finite, state, last)
         # After a step into an impossible region, go back, and report a reversal so that the steps shrink.

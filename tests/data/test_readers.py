@@ -41,7 +41,7 @@ def test_files_as_people_save_them_read_alike(tmp_path, name, text):
         ("d.csv", "site,y\na,1\nb,2\nTotal,3\n", "summary row"),
         ("d.json", '{"y": [1, 2}', "not valid JSON"),
         ("d.json", '{"y": 1, "y": 2}', "twice"),
-        ("d.xlsx", "", "Cannot tell the format"),
+        ("d.xlsx", "", "Save it as CSV"),
     ],
 )
 def test_doubtful_files_are_refused_with_the_cause(tmp_path, name, text, message):

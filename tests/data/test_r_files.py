@@ -1,0 +1,142 @@
+"""Data as R, JAGS and OpenBUGS write them."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxbugs as jb
+from jaxbugs.data.r_text import read_r_text
+
+TABLE = np.array([[1, 2, 3], [4, np.nan, 6.5]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"N" <- 2L\n`y` <-\nstructure(c(1, 4, 2, NA, 3, 6.5), .Dim = as.integer(c(2, 3)))',
+        "N <- 2; y <- structure(c(1, 4, 2, NA_real_, 3, 65E-1), dim = 2:3, dimnames = list(NULL, c('a', 'b', 'c')))",
+        "\ufefflist(N=2, # rows\r\n y = structure(.Data = c(1, 2, 3,\r\n 4, NA, 6.5), .Dim = c(2, 3)))\r\n",
+        "list(N = 2, y = structure(c(1, 4, 2, NA, 3, 6.5), dim = c(2L, 3L)))",
+        "n[] y[,1] y[,3] y[ , 2]\n1 1 3 2\n1 4 6.5 NA\nEND\n",
+    ],
+)
+def test_each_format_fills_arrays_in_its_own_order(text, tmp_path):
+    (tmp_path / "data.txt").write_bytes(text.encode())
+    data = jb.read_data(tmp_path / "data.txt")
+    np.testing.assert_array_equal(data["y"], TABLE)
+    assert data.get("N", np.array(2)).shape == ()
+
+
+def test_an_order_that_the_file_does_not_show_is_asked_for(tmp_path):
+    (path := tmp_path / "data.txt").write_text("list(y = structure(c(1, 2, 3, 4), .Dim = c(2, 2)))")
+    with pytest.raises(jb.InputError, match="row by row"):
+        jb.read_data(path)
+    assert [jb.read_data(path, dialect=dialect)["y"][0, 1] for dialect in ("openbugs", "jags")] == [2, 3]
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
+def test_files_that_r_writes(tmp_path):
+    script = """y <- rbind(1:3, c(4, NA, 6.5)); N <- 2L; k <- c(1L, NA); f <- factor(c("b", "a", NA))
+        d <- list(y = y, N = N, k = k, f = f); saveRDS(d, "a.rds"); save(y, N, k, f, file = "b.RData")
+        save(d, file = "c.rda"); dump(c("y", "N", "k", "f"), "d.R"); dput(d, "e.txt")
+        saveRDS(data.frame(k = k, x = c(0.5, 2)), "frame.rds"); saveRDS(list(list(a = 1), list(a = 2)), "inits.rds")"""
+    subprocess.run(["Rscript", "-e", script.replace("\n", ";")], cwd=tmp_path, check=True)
+    for name in ("a.rds", "b.RData", "c.rda", "d.R", "e.txt"):
+        data = jb.read_data(tmp_path / name)
+        np.testing.assert_equal(data, {"y": TABLE, "N": 2, "k": [1, np.nan], "f": [2, 1, np.nan]})
+    np.testing.assert_equal(jb.read_data(tmp_path / "frame.rds"), {"k": [1, np.nan], "x": [0.5, 2]})
+    assert jb.read_inits(tmp_path / "inits.rds") == [{"a": 1}, {"a": 2}]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("list(a = c(1, 2)", "at the end"),
+        ("list(a = 1,\n b = c(1 2))", "line 2, at '2'"),
+        ("a <- system('ls')", "no R code is run"),
+        ("a <- 1:1e12", "may hold"),
+        ("a <- " + "c(" * 1000, "nested too deeply"),
+        ("list(a = 1, a = 2)", "given twice"),
+        ("a <- structure(c(1, 2, 3), .Dim = c(2, 2))", "has 3 values"),
+        ("a[] b[]\n1 2\n3\nEND", "2 values a row"),
+    ],
+)
+def test_a_fault_is_named(text, message):
+    with pytest.raises(jb.InputError, match=message):
+        read_r_text("data.txt", text, None)
+
+
+DATA_WORDS = [
+    "list",
+    "(",
+    ")",
+    "(",
+    ")",
+    "c",
+    "structure",
+    "rep",
+    ".Dim",
+    ".Data",
+    "a",
+    "=",
+    "<-",
+    ",",
+    ",",
+    "1",
+    "2.5",
+    "NA",
+    ":",
+    "'x'",
+    "a[]",
+    "a[,1]",
+    "END",
+    ";",
+    "numeric",
+    "NULL",
+]
+MODEL_WORDS = [
+    "for(i",
+    "in",
+    "1:2)",
+    "{",
+    "}",
+    "a",
+    "b",
+    "a[i]",
+    "a[]",
+    "y[i]",
+    "~",
+    "<-",
+    "dnorm(0,1)",
+    "dbern(a)",
+    "(",
+    ")",
+    "+",
+    "*",
+    ":",
+    ",",
+    "1",
+    "sum(y)",
+    "T(0,)",
+    "-",
+]
+
+
+@given(st.lists(st.sampled_from(DATA_WORDS), max_size=12), st.sampled_from(["", "a <- ", "list(a = "]))
+def test_any_text_gives_data_or_a_clear_error(words, start):
+    try:
+        assert all(isinstance(values, dict) for values in read_r_text("data.txt", start + " ".join(words), None))
+    except jb.InputError as error:
+        assert "data.txt" in str(error)
+
+
+@given(st.lists(st.sampled_from(MODEL_WORDS), max_size=8), st.sampled_from(["", "a <- ", "b ~ dnorm(0, 1); a ~ "]))
+def test_any_text_gives_a_model_or_a_clear_error(words, start):
+    try:
+        assert jb.from_bugs(f"model {{ {start} {' '.join(words)} }}").bind({"y": [0, 1]}).size
+    except jb.InputError as error:
+        assert "the model" in str(error)
