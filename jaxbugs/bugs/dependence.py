@@ -23,6 +23,7 @@ class Graph:
         self.count = 0
         for relation in self.relations:
             self._number(relation)
+        self._untie_bounds()
         self.solved = self._solve_sums()
         self.turn_count = self.count
         self._edges: list[tuple[np.ndarray, np.ndarray]] = [(np.zeros(0, int), np.zeros(0, int))]
@@ -76,6 +77,19 @@ class Graph:
         if relation.statement.in_data_block and len(unfolded) and not self._supplied:
             relation.evaluator.settled(relation.statement.value)
         variable.owner[cells] = (relation.start + unfolded).reshape(-1, *(1,) * len(relation.event))
+
+    def _untie_bounds(self) -> None:
+        """OpenBUGS orders nodes by a[k] ~ ... I(a[k - 1], a[k + 1]). Each upper bound repeats a lower one."""
+        censored = [(r, limits) for r in self.relations if (limits := r.statement.limits) and limits.kind != "T"]
+
+        def pairs(relation: Relation, bound: Expression | None) -> set[tuple[int, int]]:
+            parents = self.direct_parents(relation, bound).tolist() if isinstance(bound, Name) else []
+            return set(zip(range(relation.start, relation.span.stop), parents, strict=False))
+
+        ordered = {(below, above) for relation, limits in censored for above, below in pairs(relation, limits.lower)}
+        for relation, limits in censored:
+            if (own := pairs(relation, limits.upper)) and own <= ordered:
+                relation.statement = replace(relation.statement, limits=limits.lower and limits._replace(upper=None))  # type: ignore[arg-type]
 
     def _solve_sums(self) -> np.ndarray:
         """An observed dsum fixes one of its terms, which then keeps its density. Returns those, and the sums."""

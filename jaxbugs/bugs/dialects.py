@@ -7,6 +7,10 @@ from jaxbugs.bugs.syntax import Call, Expression, Limits, Loop, Name, Statement,
 
 DIALECTS = ("jags", "openbugs")
 _ARITHMETIC = ("+", "-", "*", "/")
+_DIFFERENCES = {
+    "trunc": "trunc() rounds towards zero in JAGS, and down in OpenBUGS.",
+    "dhyper": "dhyper takes (n1, n2, m1, psi) in JAGS, and (n, m, N, psi) in OpenBUGS.",
+}
 _ONLY_IN = {
     "jags": {
         *("var block", "data block", "=", "^", "%*%", "==", "!=", "<", ">", "<=", ">=", "&&", "||", "!"),
@@ -26,16 +30,9 @@ def ambiguity(tree: Tree) -> str | None:
     """The first thing whose meaning depends on the dialect, as a warning."""
     for part in (part for statement in tree.statements for part in statement.expressions()):
         if isinstance(part, Call) and part.function in _ARITHMETIC and _split_range(part):
-            difference = "a:b-1 is read as (a:b)-1, as JAGS does, where OpenBUGS reads a:(b-1). Add brackets, or"
-        elif isinstance(part, Call) and part.function == "trunc":
-            difference = (
-                "trunc() rounds towards zero, as in JAGS, where OpenBUGS rounds down. To confirm or change that,"
-            )
-        elif isinstance(part, Call) and part.function == "dhyper":
-            difference = "dhyper takes (n1, n2, m1, psi), as in JAGS, not OpenBUGS's (n, m, N, psi). To confirm that,"
-        else:
-            continue
-        return f'{part.place}: {difference} set the dialect to "jags" or "openbugs".'
+            return f"{part.place}: JAGS reads a:b-1 as (a:b)-1, and OpenBUGS as a:(b-1)."
+        if isinstance(part, Call) and part.function in _DIFFERENCES:
+            return f"{part.place}: {_DIFFERENCES[part.function]}"
     return None
 
 

@@ -70,20 +70,23 @@ class BugsModel(Model):
         return BugsModel, (self.text, self.file, self.dialect)
 
     def analyse(self, data: Data, request: Request) -> Target:
-        doubt = None if self.dialect else dialects.ambiguity(self.tree)
-        try:
-            target = _analyse(
-                dialects.as_openbugs(self.tree) if self.dialect == "openbugs" else self.tree, data, request
-            )
-        except InputError as error:
-            if not doubt:
-                raise
+        if self.dialect or not (doubt := dialects.ambiguity(self.tree)):
+            return _analyse(dialects.as_openbugs(self.tree) if self.dialect == "openbugs" else self.tree, data, request)
+        readings, errors = {}, {}
+        for dialect, tree in (("JAGS", self.tree), ("OpenBUGS", dialects.as_openbugs(self.tree))):
             try:
-                return _analyse(dialects.as_openbugs(self.tree), data, request)
-            except InputError:
-                raise error from None
-        target.warnings += [doubt] if doubt else []
-        return target
+                readings[dialect] = _analyse(tree, data, request)
+            except InputError as error:
+                errors[str(error)] = dialect
+        if not readings:
+            raise InputError(
+                "\n".join(f"As {own} reads it, " * (len(errors) > 1) + error for error, own in errors.items())
+            )
+        # A reading that passes over some of the observations is not the one that was meant.
+        dialect = max(readings, key=lambda dialect: readings[dialect].observations)
+        if len(readings) > 1:
+            readings[dialect].warnings.append(f"{doubt} {dialect}'s reading was taken. Set the dialect to choose.")
+        return readings[dialect]
 
     def specialise(self, data: Data, request: Request) -> Specialised:
         target = self.analyse(data, request)

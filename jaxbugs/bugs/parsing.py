@@ -123,6 +123,8 @@ class _Builder(lark.visitors.Transformer_NonRecursive):
         return Limits(str(token), lower, upper) if lower or upper else None
 
     def stochastic(self, target: Name, distribution: Call, limits: Limits | None) -> list[Statement]:
+        if limits and distribution.function == "dflat":  # which has nothing to renormalise
+            limits = limits._replace(kind="I")
         return [Statement(target, distribution, distribution, limits)]
 
     def loop(self, counter: Any, values: Expression, body: list[Statement]) -> list[Statement]:

@@ -185,7 +185,7 @@ def _describe(piece: Piece, cells: np.ndarray, factors: list[Piece], roles: Role
     # Windows come in few sizes, so that the species of a batch share their programs.
     window = math.ceil(8 * 1.5 ** math.ceil(math.log((2 * seen.max() + 20) / 8, 1.5))) * 2**widening
     needed = max((upper - lower).max() + 1, 1)
-    is_cut_off = piece.family != "dcat" and needed > window
+    is_cut_off = piece.family != "dcat" and bool(needed > window)
     return Latent(
         piece,
         cells,

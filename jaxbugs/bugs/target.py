@@ -93,6 +93,10 @@ class Target:
         if others:
             self.outputs["extra", ""] = defer(_total, others, (), 1.0)
 
+    @property
+    def observations(self) -> int:
+        return sum(int(piece.variable.known[piece.cells].sum()) for piece in self.laws)
+
     def _name(self, piece: Piece, kind: str = "") -> str:
         """Its variable's, if it is all of that; and otherwise one that no node can have."""
         name = piece.variable.name

@@ -69,7 +69,9 @@ class Average:
         sources, count = [], 0
         doubts: list[str] = []
         for number, (name, chosen) in enumerate(self._shares().items()):
-            posterior = posterior_of(self.models[name], self.models[name].run.seed ^ number).subset(chosen)
+            posterior = (
+                posterior_of(self.models[name], self.models[name].run.seed ^ number).given_states().subset(chosen)
+            )
             own = [effect for effect in redraw if effect in posterior.draws]
             sources.append(source_of(posterior, new, var, own))
             count, doubts = count + len(chosen), doubts + posterior.cautions()

@@ -25,7 +25,7 @@ def _require(result: Any, kind: type, source: str) -> None:
 
 def replicates(fit: Fit, *, var: str | None = None, ax: Axes | None = None) -> Axes:
     """The histogram of the observations, against the median and 95% range of the replicates' histograms."""
-    posterior = posterior_of(fit)
+    posterior = posterior_of(fit).given_states()
     name = posterior.variable(var, "A plot of replicates")
     seen = ~np.isnan(values := posterior.bound.arrays.observed[name])
     draws = int(np.clip(2**22 // (values.size * posterior.chains), 5, 100))

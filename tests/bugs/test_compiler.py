@@ -5,6 +5,7 @@ import random
 import jax
 import numpy as np
 import pytest
+from scipy import stats
 
 import jaxbugs as jb
 from jaxbugs.model.model import Request, derive
@@ -90,7 +91,8 @@ def test_a_generated_program(seed):
         index = [int(oracle.value(part, counters)) - 1 for part in statement.target.indices or ()]
         if name != "y" and (name, np.ravel_multi_index(index, oracle.shapes[name]) if index else 0) not in sampled:
             oracle.stochastic.remove((statement, counters))
-    assert density == pytest.approx(oracle.log_density(), rel=1e-10)
+    placeholder = stats.norm.logpdf(values["(no parameter)"]) if not sampled else 0
+    assert density == pytest.approx(oracle.log_density() + placeholder, rel=1e-10)
     direction = np.random.default_rng(0).normal(size=bound.size) * 1e-6
     change = evaluate(position + direction)[0] - evaluate(position - direction)[0]
     assert gradient @ direction == pytest.approx(float(change) / 2, rel=1e-4, abs=1e-10)

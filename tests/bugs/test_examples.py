@@ -19,17 +19,16 @@ from tests.helpers import EXAMPLES, assert_mean, command, example
 def test_it_matches_its_reference(name):
     _, data, reference = example(name)
     monitor = [label.partition("[")[0] for label in reference["reference"]["nodes"]]
-    monitor += ["G"] * (name == "gaussian_mixture") + list(reference["checks"].get("p_values", []))
+    p_values = [node for node in reference["checks"].get("p_values", []) if node.startswith("pvalue.")]
+    monitor += ["G"] * (name == "gaussian_mixture") + p_values
     inits = jb.read_inits(*(ROOT / "models" / name).glob("inits.json"))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", jb.DataWarning)
         fit = jb.sample(jb.from_bugs(ROOT / "models" / name / "model.bug"), data, monitor=monitor, inits=inits, seed=1)
     assert_matches(name, fit, rename=str)
     checks = reference["checks"]
-    for node, expected in checks.get("p_values", {}).items():
-        assert abs(fit.draws[node].mean() - expected["value"]) < 4 * np.hypot(
-            np.sqrt(expected["value"] / fit.summary().loc[node].fillna(4000)["ess_bulk"]), expected["mcse"]
-        )
+    for node in p_values:
+        assert_mean(fit.draws[node], checks["p_values"][node]["value"], checks["p_values"][node]["mcse"])
     if name == "gaussian_mixture":
         for place in range(100, 200, 10):
             error = np.hypot(checks["largest_mcse_of_those_probabilities"], 1 / 4000)

@@ -42,10 +42,12 @@ def test_truncation_renormalises_and_censoring_does_not():
 def test_bounds_that_depend_on_other_nodes():
     fit = fit_of(
         """a[1] ~ dunif(0, 1); for (k in 2:3) { a[k] ~ dunif(a[k - 1], 1) }
-        for (k in 1:3) { b0[k] ~ dunif(0, 1) }; b <- sort(b0); y ~ dnorm(a[3] + b[1], 1e-8)""",
+        for (k in 1:3) { b0[k] ~ dunif(0, 1) }; b <- sort(b0); y ~ dnorm(a[3] + b[1] + sum(u), 1e-8)
+        u[1] ~ dnorm(0, 1) I(, u[2]); u[2] ~ dnorm(0, 1) I(u[1], u[3]); u[3] ~ dnorm(0, 1) I(u[2], )""",
         {"y": 0},
     )
     assert_mean(fit.draws["a"][..., 2], 7 / 8)
+    assert_mean(fit.draws["u"][..., 2], 1.5 / np.sqrt(np.pi))  # the largest of three normals
     assert_follows(fit.draws["b"][..., 0], stats.beta(1, 3))
     assert_follows(fit.draws["b0"][..., 0], stats.uniform())
 
@@ -185,7 +187,10 @@ def test_dialects():
     assert constant("sum(v[1:k-1])") == (11, [])  # only one reading is valid
     assert constant("trunc(-1.5) + ranked(v[], 1) + rank(v[], 2)") == (1, []) and constant("trunc(-1.5)^1") == (-1, [])
     value, [warning] = constant("sum(v[2:k-1])")
-    assert value == 11 and "line 2" in warning and "OpenBUGS reads" in warning
+    assert value == 11 and "line 2" in warning and "JAGS's reading was taken" in warning
+    augmented = jb.from_bugs("model { p ~ dunif(0, 1); for (i in 1:n + extra) { y[i] ~ dbern(p) } }")
+    [warning] = augmented.bind({"n": 2, "extra": 1, "y": [1, 1, 0]}).warnings  # JAGS would pass over y[1]
+    assert "OpenBUGS's reading was taken" in warning
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_diagnostics_agree_with_arviz(shape):
 
 def judged(draws):
     statistics = dict.fromkeys(("lp", "diverging", "reached_max_treedepth"), np.zeros(draws.shape, bool))
-    return verdict.judge({"x": draws}, statistics, {"x": tabulate({"x": draws[None]})["x"][0]}, ["x"], True)
+    return verdict.judge({"x": draws}, statistics, {"x": tabulate({"x": draws[None]})["x"][0]}, ["x"], True, 0)
 
 
 def test_a_stuck_chain_never_looks_healthy():

@@ -1,4 +1,5 @@
 import dataclasses
+from pathlib import Path
 
 import arviz
 import numpy as np
@@ -61,3 +62,11 @@ def test_files_that_are_not_fits_are_explained(fit, tmp_path, monkeypatch):
     for name, message in (("text.nc", "not a saved fit"), ("future.nc", "newer jaxbugs"), ("none.nc", "no such file")):
         with pytest.raises(jb.InputError, match=message):
             jb.load(tmp_path / name)
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("saved/*.nc")), ids=lambda path: path.stem)
+def test_a_fit_of_each_format_opens_whole(path):
+    fit = jb.load(path, jb.from_bugs(path.with_name("model.bug")))
+    assert fit.draws["z"].shape == (2, 20, 3) and fit.labels("z")[0] == "z[1]" and fit.data["site"][1] == "Grèbe"
+    assert fit.stats["diverging"].dtype == bool and fit.run.seed == 1 and fit.warnings and not fit.converged
+    np.testing.assert_allclose(jb.checks.deviance(fit), fit.draws["deviance"])
