@@ -98,14 +98,14 @@ def cut_into_chunks(bucket: Bucket, options: Options, device: Any, vectorize: bo
     data_bytes = sum(array.nbytes for array in jax.tree.leaves(largest.arrays))
     each = 2 * options.bytes_needed(structure) + options.chains * data_bytes
     most = psutil.virtual_memory().available // (2 * each)
+    workers = core_count() if devices[0].platform == "cpu" else 1
     if devices[0].platform == "cpu":
-        workers = core_count()
-        most = min(most // (workers + 1), _CPU_CHUNK, _CPU_CHUNK_CELLS // structure.cost, math.ceil(count / workers))
+        most = min(most // (workers + 1), _CPU_CHUNK, _CPU_CHUNK_CELLS // structure.cost)
     else:
         lane_bytes = data_bytes + 8 * (32 * structure.widest + 1000 * structure.size)
         room = sum(device.memory_stats()["bytes_limit"] for device in devices) // 2
         most = min(most, room // (options.chains * lane_bytes))
-    capacity = math.ceil(count / math.ceil(count / max(most, 1)))
+    capacity = math.ceil(count / (workers * math.ceil(count / (workers * max(most, 1)))))  # an equal share for each
     names, options = list(bucket.bounds), replace(options, job_size=count)
     for start in range(0, count, capacity):
         data_sets = {name: bucket.bounds[name].data for name in names[start : start + capacity]}

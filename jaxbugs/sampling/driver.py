@@ -33,7 +33,6 @@ MAX_DRAWS = 32_000
 MAX_EVALUATIONS = 20_000_000
 MAX_BYTES = 2**31
 
-_LARGE_JOB = 200  # data sets
 _MAX_HALVINGS = 4  # of the step size, in answer to divergences
 _BLOCK_CELLS = 2**24  # of positions held at once
 
@@ -84,8 +83,6 @@ class Driver:
             self._generate(
                 cohort, jax.tree.map(lambda array: array[:, :, None], (cohort.state.position, cohort.discrete)), 0
             )  # compiles while the kernel does
-            if self.options.job_size >= _LARGE_JOB and kernel == Nuts() and self.options.kernel in ("auto", "hmc"):
-                self.engine.prepare(Hmc(), cohort)  # it will almost surely be wanted, and no core need wait for it
             if not program.is_ready:
                 importlib.import_module("pandas")  # for the summary that usually follows: this wait is free
             yield from self._warm_up(Attempt(kernel), cohort)

@@ -1,18 +1,16 @@
 """Summing out and drawing back equal brute-force enumeration, however the model is spelt."""
 
 import itertools
-import json
 
 import jax
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import special, stats
 
 import jaxbugs as jb
 from bench.classic.suite import largest_gap
 from bench.harness import ROOT
-from bench.latent.suite import MODELS
+from bench.latent.suite import MODELS, reference_of
 from bench.reference import tolerance
 from jaxbugs import checks
 from jaxbugs.model.binding import bind
@@ -229,5 +227,4 @@ def test_each_check_says_which_likelihood_it_used(tmp_path):
 def test_an_ecological_model_agrees_with_a_long_run_of_jags(name):
     folder = ROOT / "models" / name
     fit = jb.sample(jb.load_model(folder), jb.read_data(folder / "data.json"), monitor=MODELS[name][0].split(), seed=1)
-    reference = pd.DataFrame(json.loads((folder / "jags.json").read_text())["nodes"]).T
-    assert fit.converged and largest_gap(fit.summary(), reference)[1] < 1
+    assert fit.converged and largest_gap(fit.summary(), reference_of(name))[1] < 1
