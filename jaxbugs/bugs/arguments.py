@@ -49,8 +49,10 @@ def distribution_node(name: str, arguments: Sequence[Value]) -> Node:
         if nodes[2].constant is None:
             raise Misfit("dhyper needs the number drawn to be known from the data.")
         nodes, ranks = [*nodes, constant(np.arange(np.nanmax(nodes[2].constant) + 1))], (*ranks, 1)
-    linked = family.link and _on_link_scale(family.link, nodes[0], _LINK_DEPTH)
-    return defer(families.build, [linked, *nodes[1:]] if linked else nodes, None, name, ranks, bool(linked))
+    linked = family.link and _on_link_scale(family.link, nodes[family.linked_argument], _LINK_DEPTH)
+    if linked:
+        nodes[family.linked_argument] = linked
+    return defer(families.build, nodes, None, name, ranks, bool(linked))
 
 
 def density_function(kind: str, name: str, point: Value, arguments: Sequence[Value]) -> Value:
@@ -91,12 +93,15 @@ def _on_link_scale(link: str, node: Node, depth: int) -> Node | None:
         return first
     if link == "logit" and function in ("phi", "icloglog"):
         return apply(_probit_to_logit if function == "phi" else _cloglog_to_logit, [first], node.shape)
-    if link == "log" and function == "*":
+    if link == "log" and function in ("^", "pow") and rest[0].constant is not None:
+        inner = _on_link_scale(link, first, depth - 1)
+        return inner and apply(functions.call, [inner, *rest], node.shape, "*")
+    if link == "log" and function in ("*", "/"):
         logs = [
             apply(functions.call, [part], part.shape, "log")
             if part.constant is not None and not np.any(part.constant < 0)
             else _on_link_scale(link, part, depth - 1)
             for part in node.inputs
         ]
-        return apply(functions.call, logs, node.shape, "+") if all(logs) else None  # type: ignore[arg-type]
+        return apply(functions.call, logs, node.shape, "+" if function == "*" else "-") if all(logs) else None  # type: ignore[arg-type]
     return None

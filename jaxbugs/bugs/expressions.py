@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxbugs.bugs import families, functions, values
 from jaxbugs.bugs.arguments import density_function, shaped_arguments
+from jaxbugs.bugs.linear import add_up
 from jaxbugs.bugs.program import Node, constant, given
 from jaxbugs.bugs.selection import broadcast, compact, reshape
 from jaxbugs.bugs.syntax import Call, Expression, Name, Number, Place, children
@@ -171,6 +172,8 @@ class Evaluator:
             )
         if count not in _ARITIES[name]:
             raise Misfit(f"{name} cannot take {count} arguments. It takes {_ARITIES[name][0]}.")
+        if name in ("+", "-"):
+            return add_up(call, self.value)
         if name == ":":
             return self._range(call)
         first, *rest = operands = [self.value(argument) for argument in call.arguments]

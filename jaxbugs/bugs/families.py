@@ -36,7 +36,8 @@ class Family(NamedTuple):
     upper: Bound = None
     is_discrete: bool = False
     support: type[Support] = Support  # of a multivariate one
-    link: str | None = None  # on whose scale `build` takes the first argument too, as `linked=`
+    link: str | None = None  # on whose scale `build` takes one argument too, as `linked=`
+    linked_argument: int = 0
 
     @property
     def rank(self) -> int:
@@ -45,6 +46,10 @@ class Family(NamedTuple):
 
 def _sd(precision: Array) -> Array:
     return 1 / namespace(precision).sqrt(precision)
+
+
+def _normal(mu: Array, tau: Array, linked: Array = None) -> Distribution:
+    return dist.Normal(mu, _sd(tau) if linked is None else jnp.exp(-0.5 * linked))
 
 
 def _weibull(shape: Array, rate: Array) -> Distribution:
@@ -62,7 +67,7 @@ def _not_a_density(*arguments: Array) -> Distribution:
 _LOCATION = {"mu": REAL, "tau": POSITIVE}
 _CHANCE = Domain("above 0 and at most 1", lambda x: (x > 0) & (x <= 1))
 FAMILIES = {
-    "dnorm": Family(lambda mu, tau: dist.Normal(mu, _sd(tau)), _LOCATION),
+    "dnorm": Family(_normal, _LOCATION, link="log", linked_argument=1),
     "dt": Family(lambda mu, tau, k: dist.StudentT(k, mu, _sd(tau)), _LOCATION | {"k": POSITIVE}),
     "dnt": Family(lambda mu, tau, k: rare.NoncentralT(mu, _sd(tau), k), _LOCATION | {"k": POSITIVE}),
     "ddexp": Family(lambda mu, tau: dist.Laplace(mu, 1 / tau), _LOCATION),
@@ -153,10 +158,11 @@ def function_of(spelling: str) -> tuple[str, str] | None:
 
 def build(name: str, ranks: tuple[int, ...], is_linked: bool, *arguments: Array) -> Distribution:
     """Leading axes of length 1 are dropped, since a distribution does less work for one number than for an array."""
-    first, *rest = [_without_leading_ones(*pair) for pair in zip(arguments, ranks, strict=True)] or [None]
-    if is_linked:
-        return FAMILIES[name].build(None, *rest, linked=first)
-    return FAMILIES[name].build(first, *rest) if arguments else FAMILIES[name].build()
+    family, shaped = FAMILIES[name], [_without_leading_ones(*pair) for pair in zip(arguments, ranks, strict=True)]
+    if not is_linked:
+        return family.build(*shaped)
+    linked, shaped[family.linked_argument] = shaped[family.linked_argument], None
+    return family.build(*shaped, linked=linked)
 
 
 def _without_leading_ones(array: Array, rank: int) -> Array:

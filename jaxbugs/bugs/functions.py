@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxbugs.model.special import Array, is_traced, log_with_flat_zero, namespace, sigmoid
@@ -27,10 +28,25 @@ def _truth(test: Callable[..., Array]) -> Callable[..., Array]:
     return lambda *arrays: test(*arrays).astype(float)
 
 
+@jax.custom_jvp
+def _general_power(base: Array, exponent: Array) -> Array:
+    """Its derivatives reuse the power, where JAX's would take another."""
+    return jnp.power(base, exponent)
+
+
+def _power_by_base(tangent: Array, power: Array, base: Array, exponent: Array) -> Array:
+    return tangent * jnp.where(base == 0, exponent == 1, exponent * power * (1 / jnp.where(base == 0, 1.0, base)))
+
+
+_general_power.defjvps(
+    _power_by_base, lambda tangent, power, base, _: tangent * (power * jnp.log(jnp.where(base > 0, base, 1.0)))
+)
+
+
 def _power(base: Array, exponent: Array) -> Array:
     if is_traced(base) and not is_traced(exponent) and (power := exponent.item()) == int(power) and abs(power) < 100:
         return (base ** int(power)).reshape(np.broadcast_shapes(base.shape, exponent.shape))
-    return namespace(base, exponent).power(base, exponent)
+    return _general_power(base, exponent) if is_traced(base, exponent) else np.power(base, exponent)
 
 
 def log(array: Array) -> Array:
