@@ -90,7 +90,7 @@ def run(settings: Settings, report: Report) -> None:
             rows.append(measure(entry, folder))
         except EngineFailed as failure:
             rows.append({"model": entry["name"], "failed": str(failure)})
-        print(rows[-1], file=sys.stderr, flush=True)
+        print(*rows[-1].values(), file=sys.stderr, flush=True)
     report.table(rows)
     right = pd.DataFrame([row for row in rows if row.get("agrees") and row["converged"]])
     report.target("models that converge and agree with JAGS", len(right), least=len(rows))

@@ -29,9 +29,9 @@ class Bucket(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """A piece of work that can travel to another process."""
+    """A piece of work."""
 
-    data_sets: dict[Hashable, Data]
+    data_sets: dict[Hashable, BoundModel | Data]  # as data, on the way to another process
     padding: Padding | None
     options: Options
     device: Any
@@ -108,5 +108,5 @@ def cut_into_chunks(bucket: Bucket, options: Options, device: Any, vectorize: bo
     capacity = math.ceil(count / (workers * math.ceil(count / (workers * max(most, 1)))))  # an equal share for each
     names, options = list(bucket.bounds), replace(options, job_size=count)
     for start in range(0, count, capacity):
-        data_sets = {name: bucket.bounds[name].data for name in names[start : start + capacity]}
+        data_sets: dict[Hashable, Any] = {name: bucket.bounds[name] for name in names[start : start + capacity]}
         yield Chunk(data_sets, bucket.padding, options, device, vectorize, capacity)

@@ -78,7 +78,8 @@ def run_elsewhere(
 
     def submit(chunk: Chunk) -> Future:
         try:
-            return executor.submit(fit_shipped_chunk, model, chunk, keep_draws)
+            data_sets = {name: getattr(own, "data", own) for name, own in chunk.data_sets.items()}
+            return executor.submit(fit_shipped_chunk, model, chunk._replace(data_sets=data_sets), keep_draws)
         except Exception as error:
             refused: Future = Future()
             refused.set_exception(error)

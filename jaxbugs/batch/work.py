@@ -42,7 +42,8 @@ def fit_chunk(binder: Binder, chunk: Chunk, keep_draws: bool, stop: threading.Ev
 
     names, options, outcomes = list(chunk.data_sets), chunk.options, {}
     try:
-        bounds = [pad(binder, binder(data), chunk.padding) for data in chunk.data_sets.values()]
+        exact = (binder(own) if isinstance(own, dict) else own for own in chunk.data_sets.values())
+        bounds = [pad(binder, bound, chunk.padding) for bound in exact]
         structure = bounds[0].structure
         devices = find_devices(chunk.device, structure.cost * options.chains * options.job_size)
         engine = Engine(

@@ -73,8 +73,9 @@ class Target:
         if self.sampled.count:
             self.data[SAMPLED] = starting_states(self.sampled)
             self.sources[SAMPLED] = [(latent.piece.variable.name, latent.cells) for latent in self.sampled.latents]
+        if plan:  # also for a node that shares an array with the states' descendants, without depending on them
+            self.data[SUMMED] = self.summed.each("lower")
         if is_conditional:
-            self.data |= {SUMMED: self.summed.each("lower")} if plan else {}
             self.remarks.append(f"and given the drawn values of {listing(self.summed.names + self.sampled.names)}")
             return
         if plan:

@@ -63,7 +63,9 @@ class Fits(Mapping[Any, Fit]):
 
     def __repr__(self) -> str:
         head = f"Fits: {len(self) - len(self.unconverged)} of {len(self) + len(self.failed)} data sets converged"
-        return printable("\n".join([head, *(f"  {line}" for line in self.warnings + self.notes)]))
+        remarks = {name: " ".join(own.warnings) for name, own in self.records.items() if own.converged and own.warnings}
+        lines = self.warnings + _in_brief({"converged with a remark": remarks}) + self.notes
+        return printable("\n".join([head, *(f"  {line}" for line in lines)]))
 
     def __str__(self) -> str:
         return self.to_text(limit=40)
@@ -84,11 +86,7 @@ class Fits(Mapping[Any, Fit]):
             "failed": self.failed,
             "did not converge": {name: " ".join(lines) for name, lines in self.unconverged.items()},
         }
-        return [
-            f"{len(reasons)} {problem} ({listing(reasons, 5)}). {next(iter(reasons))}: {next(iter(reasons.values()))}"
-            for problem, reasons in problems.items()
-            if reasons
-        ]
+        return _in_brief(problems)
 
     def summary(self, names: Names = None) -> "pd.DataFrame":
         """One row for each data set and element. `names` may mix quantities and elements such as "beta[1]"."""
@@ -123,3 +121,12 @@ class Fits(Mapping[Any, Fit]):
             for label, row in zip(record.labels, record.rows.tolist(), strict=True):
                 if wanted is None or wanted & spellings[label]:
                     yield [name, label, *row, record.converged]
+
+
+def _in_brief(problems: Mapping[str, Mapping[Hashable, str]]) -> list[str]:
+    """For each problem, who has it, and the first one's reason."""
+    return [
+        f"{len(reasons)} {problem} ({listing(reasons, 5)}). {next(iter(reasons))}: {next(iter(reasons.values()))}"
+        for problem, reasons in problems.items()
+        if reasons
+    ]

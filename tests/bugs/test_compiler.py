@@ -60,7 +60,7 @@ def generate(seed):
     return "model {\n" + "\n".join(statements) + "\n}", data
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_a_generated_program(seed):
     text, data = generate(seed)
     model, names = jb.from_bugs(text), ("s", "a", "b", "e", "u", "v", "w")

@@ -40,6 +40,11 @@ CASES = {
         {"y": [0.1, 2, 0.1, -1], "z": [NA, 2, NA, NA]},
         {"z": [1, 2, 3]},
     ),
+    "mixture, with a second response where the label is known": (
+        "for (i in 1:3) { z[i] ~ dbern(a); m[i] <- b * z[i] + a; y[i] ~ dnorm(m[i], 1) }; x ~ dnorm(m[2], 1)",
+        {"y": [0.1, 2, -1], "z": [NA, 1, NA], "x": 0.5},
+        {"z": [0, 1]},
+    ),
     "change point": (
         "z ~ dcat(w[]); for (t in 1:4) { y[t] ~ dpois(a + 5 * b * step(t - z)) }",
         {"y": [0, 1, 4, 2], "w": [1, 1, 1, 1]},

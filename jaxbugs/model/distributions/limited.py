@@ -78,7 +78,7 @@ class _Limited(Distribution):
     def _mean(self) -> Array:
         if self.support.is_discrete:
             # The sum of the survival function, which is exact unless the range needs a stride above 1.
-            first, last = self.quantile(1e-12, 1.0), self._quantile(1.0, 1e-12)
+            first, last = self.quantile(1e-12, 1.0), self.quantile(1.0, 1e-12)
             stride = jnp.ceil((last - first + 1) / _SUM_TERMS)
 
             def add(term: Array, total: Array) -> Array:
