@@ -13,7 +13,7 @@ from jaxbugs.threads import thread_map
 
 _HELD_VALUES = 2**26  # beyond this, cells are taken in several passes
 _BLOCK_VALUES = 2**16  # small enough to stay in cache
-_RUN_DRAWS, _RUN_VALUES = 48, 2**24
+_RUN_DRAWS, _RUN_VALUES = 48, 2**22
 INTERVALS = ("equal_tailed", "hdi")
 
 
@@ -108,7 +108,7 @@ class Largest:
 
     def add(self, values: np.ndarray) -> None:
         if not self.buffer.size:
-            self.buffer = np.empty((len(values), max(self.held(self.keep), self.keep + 2 * values.shape[1])))
+            self.buffer = np.empty((len(values), max(self.held(self.keep), self.keep + values.shape[1])))
         if self.filled + values.shape[1] > self.buffer.shape[1]:
             self._evict()
         if (room := self.buffer.shape[1] - self.filled) < values.shape[1]:
