@@ -1,8 +1,10 @@
 """The worked examples, as BUGS text."""
 
 import json
+import os
 import shutil
 import subprocess
+import sys
 import warnings
 
 import jax
@@ -73,6 +75,7 @@ def test_explain(tmp_path):
 def test_the_recipe_for_r(tmp_path):
     recipe = (ROOT / "docs" / "from-jags.md").read_text().split("```r\n")[1].split("```")[0]
     (tmp_path / "recipe.R").write_text(recipe + '\ncat("\\n", mean(as.matrix(draws)[, "rate"]), nchain(draws))')
-    done = subprocess.run(["Rscript", "recipe.R"], cwd=tmp_path, capture_output=True, text=True)
+    path = {"PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]}
+    done = subprocess.run(["Rscript", "recipe.R"], env=os.environ | path, cwd=tmp_path, capture_output=True, text=True)
     mean, chains = done.stdout.split()[-2:]
     assert float(mean) == pytest.approx(21 / 5.1, abs=4 * 0.9 / np.sqrt(400)) and chains == "4", done.stderr
