@@ -28,6 +28,23 @@ def _truth(test: Callable[..., Array]) -> Callable[..., Array]:
     return lambda *arrays: test(*arrays).astype(float)
 
 
+def _comparison(test: Callable[..., Array]) -> Callable[..., Array]:
+    """XLA rounds a quotient otherwise than NumPy does, which must not break a tie of replicates with the data."""
+
+    def compare(first: Array, second: Array) -> Array:
+        if is_traced(first, second):
+            first = jnp.where(abs(first - second) < 8 * np.finfo(float).eps * abs(second), second, first)
+        return test(first, second).astype(float)
+
+    return compare
+
+
+def _rounding(name: str) -> Callable[..., Array]:
+    """Likewise, a quotient that is whole must stay so."""
+    is_equal = _comparison(operator.eq)
+    return lambda x: namespace(x).where(is_equal(x, x.round()) == 1, x.round(), _plain(name)(x))
+
+
 @jax.custom_jvp
 def _general_power(base: Array, exponent: Array) -> Array:
     """Its derivatives reuse the power, where JAX's would take another."""
@@ -61,7 +78,8 @@ _TRIGONOMETRY = [
     prefix + name + suffix for prefix in ("", "arc") for name in ("sin", "cos", "tan") for suffix in ("", "h")
 ]
 _OF_ONE: dict[str, Callable[..., Array]] = {
-    **{name: _plain(name) for name in ("abs", "exp", "sqrt", "trunc", "floor", *_TRIGONOMETRY)},
+    **{name: _plain(name) for name in ("abs", "exp", "sqrt", *_TRIGONOMETRY)},
+    **{name: _rounding(name) for name in ("trunc", "floor")},
     **{name.replace("arc", "a"): _plain(name) for name in _TRIGONOMETRY},
     "neg": lambda x: -x,
     "!": _truth(lambda x: x == 0),
@@ -84,12 +102,12 @@ _OF_TWO: dict[str, Callable[..., Array]] = {
     "/": operator.truediv,
     "^": _power,
     "pow": _power,
-    "<": _truth(operator.lt),
-    "<=": _truth(operator.le),
-    ">": _truth(operator.gt),
-    ">=": _truth(operator.ge),
-    "==": _truth(operator.eq),
-    "!=": _truth(operator.ne),
+    "<": _comparison(operator.lt),
+    "<=": _comparison(operator.le),
+    ">": _comparison(operator.gt),
+    ">=": _comparison(operator.ge),
+    "==": _comparison(operator.eq),
+    "!=": _comparison(operator.ne),
     "&&": _truth(lambda x, y: (x != 0) & (y != 0)),
     "||": _truth(lambda x, y: (x != 0) | (y != 0)),
     "equals": _truth(lambda x, y: abs(x - y) < 16 * np.finfo(float).eps),

@@ -63,6 +63,8 @@ def squeezed(value: Value) -> Value:
 
 
 def elementwise(name: str, *values: Value) -> Value:
+    if name == "step" and (gap := values[0].node).operation is functions.call and gap.options == ("-",):
+        return values[0]._replace(node=apply(functions.call, gap.inputs, gap.shape, ">="))  # which keeps ties
     shaped = [value for value in values if value.event]
     event, mask = (shaped[0].event, shaped[0].mask) if shaped else ((), None)
     for other in shaped[1:]:

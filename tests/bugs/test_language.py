@@ -241,3 +241,13 @@ def test_an_error_points_at_its_cause(body, message):
     with pytest.raises(jb.InputError, match=message) as error:
         bind(jb.from_bugs(f"model {{\n{body} }}"), {"y": [1, 2, 5], "x": [1, NA, 3], "N": 3})
     assert str(error.value).startswith("the model, line") and str(error.value).endswith("^")
+
+
+def test_rounding_breaks_no_tie_of_replicates_with_the_data():
+    model = jb.from_bugs(
+        """model { for (k in 1:40) { for (i in 1:60) { copy[k, i] ~ dbin(1, y[k, i]) }
+        gap[k] <- mean(copy[k, ]) - mean(y[k, ])
+        tied[k] <- step(gap[k]) * step(mean(y[k, ]) - sum(copy[k, ]) / n) * (mean(copy[k, ]) >= mean(y[k, ])) } }"""
+    )
+    data = {"y": np.random.default_rng(0).poisson(3, (40, 60)), "n": 60}
+    assert (jb.sample(model, data, seed=1, monitor="tied").draws["tied"] == 1).all()
