@@ -183,10 +183,6 @@ def zeros(shape: Shape) -> Array:
     return jnp.zeros(shape)
 
 
-def log_prob(distribution: Distribution, value: Array) -> Array:
-    return distribution.log_prob(value)
-
-
 def draw(stream: int, distribution: Distribution, key: Array) -> Array:
     return distribution.sample(jax.random.fold_in(key, stream))
 

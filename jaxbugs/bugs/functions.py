@@ -182,11 +182,6 @@ def recast(rank: int, event: tuple[int, ...], array: Array) -> Array:
     return shaped.transpose(*range(leading), *range(shaped.ndim - 1, leading - 1, -1)) if len(event) > 1 else shaped
 
 
-def spread(rank: int, event: tuple[int, ...], array: Array) -> Array:
-    """The last `rank` axes at their full lengths."""
-    return namespace(array).broadcast_to(array, array.shape[: array.ndim - rank] + event)
-
-
 def join(*vectors: Array) -> Array:
     xp, leading = namespace(vectors), np.broadcast_shapes(*(vector.shape[:-1] for vector in vectors))
     return xp.concatenate([xp.broadcast_to(vector, (*leading, vector.shape[-1])) for vector in vectors], -1)

@@ -31,7 +31,7 @@ def _reshape(shape: Shape, array: Array) -> Array:
     return array.reshape(shape)
 
 
-def _broadcast(shape: Shape, array: Array) -> Array:
+def broadcast_array(shape: Shape, array: Array) -> Array:
     return namespace(array).broadcast_to(array, shape)
 
 
@@ -56,7 +56,7 @@ def reshape(node: Node, shape: Shape) -> Node:
 
 
 def broadcast(node: Node, shape: Shape) -> Node:
-    return node if node.shape == shape else apply(_broadcast, [node], shape, shape)
+    return node if node.shape == shape else apply(broadcast_array, [node], shape, shape)
 
 
 def concatenate(nodes: Sequence[Node], axis: int) -> Node:
@@ -71,7 +71,7 @@ def flatten(nodes: Sequence[Node]) -> Node:
     return concatenate([reshape(node, (math.prod(node.shape),)) for node in nodes], 0)
 
 
-REARRANGEMENTS = (_reshape, _broadcast, _slice, _gather)  # each moves the cells of its first input, and no more
+REARRANGEMENTS = (_reshape, broadcast_array, _slice, _gather)  # each moves the cells of its first input, and no more
 
 
 def select(node: Node, index: np.ndarray) -> Node:

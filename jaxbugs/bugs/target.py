@@ -19,7 +19,7 @@ from jaxbugs.bugs.ordering import ordered_components
 from jaxbugs.bugs.program import Node, defer, given, names_given
 from jaxbugs.bugs.recurrence import KEY
 from jaxbugs.bugs.roles import SCORED, Piece, Role, Roles
-from jaxbugs.bugs.selection import flatten, select
+from jaxbugs.bugs.selection import broadcast_array, flatten, select
 from jaxbugs.bugs.states import Group, find_states
 from jaxbugs.bugs.stochastic import check_observations, law_of
 from jaxbugs.bugs.summing import sum_out
@@ -160,7 +160,7 @@ class Target:
                     min(latent.upper.max(), variable.span[1] if variable.span else np.inf),
                 )
             if piece.relation.event:
-                totals[piece] = defer(_spread, [], piece.chosen.shape, piece.chosen.shape)
+                totals[piece] = defer(broadcast_array, [], piece.chosen.shape, piece.chosen.shape)
                 others = values.reduce("sum", Value(node, node.shape[-1:]))
                 self.cells.define(
                     variable, piece.cells[..., -1], values.elementwise("-", Value(totals[piece], ()), others).node
@@ -278,10 +278,6 @@ def _support(kind: type[Support], shape: Shape, sides: tuple[bool, bool], *bound
 
 def _total(factor: float, *terms: Array) -> Array:
     return factor * sum((jnp.sum(term) for term in terms), jnp.zeros(()))
-
-
-def _spread(shape: Shape, array: Array) -> Array:
-    return jnp.broadcast_to(array, shape)
 
 
 def _as_whole_numbers(states: Array) -> Array:

@@ -21,7 +21,7 @@ from jaxbugs.model.special import (
 from jaxbugs.model.supports import Interval, Shape, ShapeLike, Support
 
 
-class _Positive(Distribution):
+class HalfLine(Distribution):
     domains = {"loc": REAL, "scale": POSITIVE, "concentration": POSITIVE, "rate": POSITIVE}
 
     @property
@@ -29,7 +29,7 @@ class _Positive(Distribution):
         return Interval(0.0, None, self.shape)
 
 
-class Gamma(_Positive):
+class Gamma(HalfLine):
     """Shape `concentration` and `rate`, so that the mean is their ratio."""
 
     def __init__(self, concentration: Array, rate: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
@@ -68,7 +68,7 @@ class ChiSquared(Gamma):
         super().__init__(as_float(df) / 2, 0.5, shape=shape)
 
 
-class Exponential(_Positive):
+class Exponential(HalfLine):
     """Mean 1 / `rate`."""
 
     def __init__(self, rate: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
@@ -87,7 +87,7 @@ class Exponential(_Positive):
         return -self.rate * x
 
 
-class Weibull(_Positive):
+class Weibull(HalfLine):
     """Survival function exp(-(x / scale) ** concentration)."""
 
     def __init__(self, concentration: Array, scale: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
@@ -107,7 +107,7 @@ class Weibull(_Positive):
         return -((x / self.scale) ** self.concentration)
 
 
-class LogNormal(_Positive):
+class LogNormal(HalfLine):
     """The log of the value is normal with mean `loc` and standard deviation `scale`."""
 
     def __init__(self, loc: Array = 0.0, scale: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
@@ -138,7 +138,7 @@ class LogNormal(_Positive):
         return self._logged()._log_sf(jnp.log(x))
 
 
-class _Folded(_Positive):
+class _Folded(HalfLine):
     """The absolute value of a symmetric distribution centred on zero."""
 
     whole: type[Normal | Cauchy]
@@ -174,7 +174,7 @@ class HalfCauchy(_Folded):
     mean_over_scale = np.inf
 
 
-class Pareto(_Positive):
+class Pareto(HalfLine):
     """Survival function (scale / x) ** concentration, for x above `scale`."""
 
     def __init__(self, concentration: Array, scale: Array = 1.0, *, shape: ShapeLike | None = None) -> None:

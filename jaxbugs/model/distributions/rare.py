@@ -15,23 +15,17 @@ from jaxbugs.model.distributions.base import (
     Distribution,
     event_shape_of,
 )
-from jaxbugs.model.distributions.bounded import ChiSquared, Gamma
+from jaxbugs.model.distributions.bounded import ChiSquared, Gamma, HalfLine
 from jaxbugs.model.distributions.discrete import Poisson
 from jaxbugs.model.distributions.real_line import Normal, StudentT
 from jaxbugs.model.distributions.variates import draw_gamma, draw_poisson
 from jaxbugs.model.special import Array, beta_cdf, log_beta, log_gamma, times_log
-from jaxbugs.model.supports import CountVectors, Integers, Interval, Shape, Support
+from jaxbugs.model.supports import CountVectors, Integers, Shape, Support
 
 _OFFSETS = np.arange(-80.0, 81.0)  # of the terms of a sum or an integral, about the largest
 
 
-class _Positive(Distribution):
-    @property
-    def support(self) -> Support:
-        return Interval(0.0, None, self.shape)
-
-
-class F(_Positive):
+class F(HalfLine):
     """The ratio of two chi-squared variables, each over its degrees of freedom."""
 
     domains = {"n": POSITIVE, "m": POSITIVE}
@@ -53,7 +47,7 @@ class F(_Positive):
         return jnp.log(beta_cdf(self.m / 2, self.n / 2, self.m / (self.m + self.n * x)))
 
 
-class GeneralisedGamma(_Positive):
+class GeneralisedGamma(HalfLine):
     """(rate * x) ** power is gamma with this concentration."""
 
     domains = {"concentration": POSITIVE, "rate": POSITIVE, "power": POSITIVE}
@@ -75,7 +69,7 @@ class GeneralisedGamma(_Positive):
         return Gamma(self.concentration)._log_sf((self.rate * x) ** self.power)
 
 
-class ScaledGamma(_Positive):
+class ScaledGamma(HalfLine):
     """The precision whose standard deviation is half-t with this scale."""
 
     domains = {"scale": POSITIVE, "df": POSITIVE}
@@ -102,7 +96,7 @@ class ScaledGamma(_Positive):
         return jnp.log1p(-jnp.exp(self._log_cdf(x)))
 
 
-class NoncentralChiSquared(_Positive):
+class NoncentralChiSquared(HalfLine):
     """Chi-squared with df + 2 j degrees of freedom, where j is Poisson with mean `shift` / 2."""
 
     domains = {"df": POSITIVE, "shift": NON_NEGATIVE}
