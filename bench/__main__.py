@@ -1,4 +1,4 @@
-"""`python -m bench SUITE...` times jaxbugs beside its peers, and writes each suite's table to bench/results."""
+"""`python -m bench SUITE...` checks and times jaxbugs beside its peers, and writes JSON, Markdown and a plot."""
 
 import argparse
 import importlib
@@ -6,39 +6,40 @@ import os
 import sys
 from pathlib import Path
 
-from bench.harness import Report, Settings
+from bench.comparison import ALL_ENGINES, compare, require_right
+from bench.harness import ROOT, Settings
+from bench.report import Report, describe_setup
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the engines run in processes that share the card with this one
 
-SUITES = (
-    "small",
-    "hierarchical",
-    "summary",
-    "kernels",
-    "checks",
-    "species",
-    "scaling",
-    "gpu",
-    "classic",
-    "gradients",
-    "latent",
-)
+SUITES = sorted(path.parent.name for path in ROOT.glob("bench/*/suite.py"))
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-parser.add_argument("suites", nargs="+", choices=SUITES)
+parser.add_argument("suites", nargs="+", help=f"{', '.join(SUITES)}, or a Python file that defines `problem`")
 parser.add_argument("--peers", default=sys.executable, help="the Python that has the `peers` extra")
-parser.add_argument("--repeats", type=int, default=5, help="seeds for each timing")
-parser.add_argument("--species", type=int, help="data sets in the species suites")
 parser.add_argument("--clones", type=Path, help="a folder with clones of public repositories, as OWNER/NAME")
 parser.add_argument("--only", nargs="+", default=[], metavar="MODEL", help="these models of a suite")
-arguments = parser.parse_args()
+parser.add_argument("--engines", nargs="+", default=[], help=f"{', '.join(ALL_ENGINES)}, or a file with `prepare`")
+parser.add_argument("--repeats", type=int, default=Settings.repeats, help="seeds for each timing")
+parser.add_argument("--limit", type=float, default=Settings.limit, help="seconds for one engine on one model")
+parser.add_argument("--species", type=int, help="data sets in the species suites")
+parser.add_argument("--output", type=Path, default=ROOT / "bench" / "results", help="the folder for the results")
+given = parser.parse_args()
+for names, known in ((given.suites, SUITES), (given.engines, ALL_ENGINES)):
+    for name in names:
+        if name not in known and not (name.endswith(".py") and Path(name).is_file()):
+            parser.error(f"{name} is neither a Python file nor one of {', '.join(known)}")
 
-all_met = True
-for name in arguments.suites:
-    report = Report(name)
-    importlib.import_module(f"bench.{name}.suite").run(
-        Settings(arguments.peers, arguments.repeats, arguments.species, arguments.clones, arguments.only), report
-    )
-    report.save()
+settings = Settings(
+    given.peers, given.repeats, given.species, given.clones, tuple(given.only), tuple(given.engines), given.limit
+)
+all_met, setup = True, describe_setup(given.peers)
+for name in given.suites:
+    report = Report(Path(name).stem, setup)
+    if name in SUITES:
+        importlib.import_module(f"bench.{name}.suite").run(settings, report)
+    else:
+        require_right(compare(str(Path(name).resolve()), [report.suite], ALL_ENGINES, settings, report), report)
+    report.save(given.output)
     all_met &= report.all_met
 sys.exit(0 if all_met else 1)

@@ -1,31 +1,34 @@
-"""What the suites share: running an engine in a process of its own, and reporting figures against targets."""
+"""What the suites share: their settings, and running an engine in a process of its own."""
 
-import json
 import os
-import platform
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from jaxbugs.results.text import format_table
-from jaxbugs.threads import core_count
+import psutil
 
 ROOT = Path(__file__).resolve().parent.parent
 
 
 @dataclass(frozen=True)
 class Settings:
-    peer_python: str
-    repeats: int
-    species: int | None
-    clones: Path | None
-    only: list[str]
+    peer_python: str = sys.executable
+    repeats: int = 3
+    species: int | None = None
+    clones: Path | None = None
+    only: tuple[str, ...] = ()
+    engines: tuple[str, ...] = ()
+    limit: float = 120  # seconds for one engine on one model
+
+    def clone(self, repository: str, commit: str) -> Path:
+        if not self.clones or not (self.clones / repository).is_dir():
+            raise SystemExit(f"Clone {repository} at {commit[:7]} into FOLDER/{repository}, and pass --clones FOLDER.")
+        return self.clones.resolve() / repository
 
 
 class EngineFailed(Exception):
@@ -63,34 +66,10 @@ def run_worker(python: str, module: str, *arguments: Any, limit: float = 3600) -
             return dict(saved)
 
 
-class Report:
-    def __init__(self, suite: str) -> None:
-        self.suite = suite
-        self.all_met = True
-        self._lines: list[str] = []
-        self._tables: list[list[dict[str, Any]]] = []
-        versions = ", ".join(f"{name} {version(name)}" for name in ("jax", "numpy"))
-        self.say(
-            f"\n{suite}: {core_count()} cores, {platform.machine()}, Python {platform.python_version()}, {versions}"
-        )
+def peak_gigabytes() -> float:
+    """Of this process."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 1e9
+    import resource
 
-    def say(self, line: str) -> None:
-        self._lines.append(line)
-        print(line, flush=True)
-
-    def table(self, rows: list[dict[str, Any]]) -> None:
-        self._tables.append(rows)
-        header = list(dict.fromkeys(column for row in rows for column in row))
-        self.say(format_table(header, ([row.get(column, "") for column in header] for row in rows)))
-
-    def target(self, figure: str, value: float, least: float = -np.inf, most: float = np.inf) -> None:
-        met = bool(least <= value <= most)
-        self.all_met &= met
-        wanted = f"at least {least:g}" if np.isfinite(least) else f"at most {most:g}"
-        self.say(f"{'met   ' if met else 'MISSED'} {figure}: {value:.3g} (target: {wanted})")
-
-    def save(self) -> None:
-        folder = ROOT / "bench" / "results"
-        folder.mkdir(exist_ok=True)
-        (folder / f"{self.suite}.txt").write_text("\n".join(self._lines) + "\n")
-        (folder / f"{self.suite}.json").write_text(json.dumps(self._tables, indent=1, default=float))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)

@@ -11,14 +11,12 @@ import pytest
 
 import jaxbugs as jb
 from bench.harness import ROOT
+from bench.models.suite import BORROWED_DATA
 from bench.reference import QUANTILES, effective_size, errors, load_example, tolerance
 from jaxbugs import dist
 from jaxbugs.cli.main import main
 
-EXAMPLES = sorted(path.parent.name for path in ROOT.glob("models/*/reference.json"))
 SHARED = ROOT.parent / "shared"
-# These examples ship with simulated stand-ins, which their references do not describe.
-BORROWED_DATA = ("gaussian_mixture", "hemlock_linear", "hemlock_nonlinear")
 
 
 def example(name):

@@ -3,7 +3,8 @@
 import sys
 
 from bench.checks.worker import CHECKS
-from bench.harness import Report, Settings, run_worker
+from bench.harness import Settings, run_worker
+from bench.report import Report
 
 SIZES = (50_000, 200_000)
 

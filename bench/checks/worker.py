@@ -1,7 +1,6 @@
 """Times one check in a process of its own, so that its first call and its peak memory are its alone."""
 
 import dataclasses
-import resource
 import sys
 import time
 import warnings
@@ -9,6 +8,7 @@ import warnings
 import numpy as np
 
 import jaxbugs as jb
+from bench.harness import peak_gigabytes
 from bench.reference import load_example
 from jaxbugs import checks, dist
 
@@ -69,4 +69,4 @@ if __name__ == "__main__":
     else:
         loo = raptor_loo(job)
         times = [seconds(loo) for _ in range(4)]
-    np.savez(path, seconds=times, gigabytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+    np.savez(path, seconds=times, gigabytes=peak_gigabytes())

@@ -9,8 +9,9 @@ import numpy as np
 
 import jaxbugs as jb
 from bench.checks.worker import REGRESSION
-from bench.harness import Report, Settings
+from bench.harness import Settings
 from bench.reference import load_example
+from bench.report import Report
 from bench.species.suite import judge, measure
 from bench.species.workload import LIKELIHOODS, jaxbugs_model, simulate
 from jaxbugs import noise
@@ -31,7 +32,7 @@ def step_times(likelihood: str, species: int) -> dict[str, float]:
     """One leapfrog step of all chains; and its floor, the time of the model's arithmetic at a matrix product's rate."""
     design, counts = simulate(1)
     bound = jaxbugs_model(likelihood).bind({"X": design, "y": counts[0]})
-    engine = Engine(bound.structure, place(tuple(jax.local_devices()), True, 4, species), lambda turns: None)
+    engine = Engine(bound.structure, place(tuple(jax.local_devices()), True, 4, species))
     cohort = gather([bound] * species, [noise.stream(0, "")] * species, 4)
     cohort = cohort.tuned(step_size=1e-9, length=1.0, max_depth=10)
     step = second_call(lambda: engine.advance(Hmc(), cohort, 5, False)[1].positions) / (5 * 1023)

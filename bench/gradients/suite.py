@@ -6,7 +6,8 @@ import time
 import numpy as np
 
 import jaxbugs as jb
-from bench.harness import Report, Settings, run_worker
+from bench.harness import Settings, run_worker
+from bench.report import Report
 
 WITH_STATES = ("gaussian_mixture",)  # shown, but the target is for models without discrete states
 MIXED_MODEL = """model {

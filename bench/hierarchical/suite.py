@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bench.harness import ROOT, EngineFailed, Report, Settings, run_worker
+from bench.harness import ROOT, EngineFailed, Settings, run_worker
 from bench.hierarchical.peers import UPPER
 from bench.jags import run_jags
 from bench.reference import errors, load_example, tolerance
+from bench.report import Report
 from jaxbugs.results.diagnostics import COLUMNS, describe
 
 PILOT_LIMIT = 75  # seconds for one seed, compile included

@@ -5,9 +5,10 @@ from typing import Any
 
 import jax
 
-from bench.harness import Report, Settings
+from bench.harness import Settings
 from bench.kernels.blackjax_kernels import BlackjaxKernel
 from bench.reference import load_example
+from bench.report import Report
 from jaxbugs import noise
 from jaxbugs.model.binding import BoundModel
 from jaxbugs.sampling.cohort import Cohort
@@ -28,7 +29,7 @@ def warmed_up(
     options = check_options(
         seed=1, chains=chains, draws=None, warmup=None, thin=1, kernel="nuts", inits=None, monitor=None
     )
-    engine = Engine(bound.structure, place(find_devices(device, 0), vectorize, chains, None), lambda count: None)
+    engine = Engine(bound.structure, place(find_devices(device, 0), vectorize, chains, None))
     generators = [noise.stream(1, "")]
     cohort, _ = find_starts(engine, gather([bound], generators, chains), [bound], generators, [], True)
     [(_, cohort)] = warm_up(engine, options, Nuts(), cohort)

@@ -1,21 +1,16 @@
 """The ecological models with discrete states, beside JAGS: the time to an ESS of 1,000, compile included.
 
-JAGS is given valid starting states, and jaxbugs none. It is timed on a fifth of the run that made each jags.json,
-and that time is scaled to an ESS of 1,000. A model that has no jags.json gets one.
+JAGS is given valid starting states, and jaxbugs none. It is timed on half of the run that made each jags.json.
 """
 
-import json
 import runpy
-import sys
-from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from bench.classic.suite import largest_gap
-from bench.harness import ROOT, Report, Settings, run_worker
-from bench.jags import run_jags
-from jaxbugs.results.diagnostics import COLUMNS, describe
+import jaxbugs as jb
+from bench.comparison import advantages, compare, require_right
+from bench.harness import ROOT, Settings
+from bench.jags import long_run
+from bench.problem import JagsJob, Problem
+from bench.report import Report, geometric_mean
 
 # What is monitored, and JAGS's iterations a chain for the reference.
 MODELS = {
@@ -27,53 +22,23 @@ MODELS = {
     "multistate": ("phi move p", 10_000),
     "integrated_population": ("phi p f N growth", 20_000),
 }
-BURN_IN = 1000
+SAMPLED = "integrated_population"  # the one whose states cannot all be summed out
 
 
-def with_jags(name: str, iterations: int) -> tuple[float, pd.DataFrame]:
+def make_problem(name: str, settings: Settings) -> Problem:
+    folder, (monitor, iterations) = ROOT / "models" / name, MODELS[name]
     data, starts = runpy.run_path(str(ROOT / "models" / "simulate.py"))["simulate"](name)
-    text, nodes = (ROOT / "models" / name / "model.bug").read_text(), MODELS[name][0].split()
-    seconds, draws = run_jags(text, data, nodes, draws=iterations, burn_in=BURN_IN, inits=starts)
-    return seconds, pd.DataFrame(describe(np.stack(list(draws.values()))), list(draws), COLUMNS)
-
-
-def reference_of(name: str) -> pd.DataFrame:
-    if not (saved := ROOT / "models" / name / "jags.json").exists():
-        nodes = with_jags(name, iterations := MODELS[name][1])[1].round(6).T.to_dict()
-        saved.write_text(json.dumps({"chains": 4, "iterations": iterations, "nodes": nodes}, indent=1))
-    return pd.DataFrame(json.loads(saved.read_text())["nodes"]).T
-
-
-def measure(name: str) -> dict[str, Any]:
-    folder, (nodes, iterations) = ROOT / "models" / name, MODELS[name]
-    files = folder / "model.bug", "", folder / "data.json"
-    result = run_worker(sys.executable, "bench.classic.worker", 1, nodes.replace(" ", ","), *files)
-    ours = pd.DataFrame({column: result[column] for column in COLUMNS}, result["labels"])
-    seconds, theirs = with_jags(name, iterations := iterations // 5)
-    (cold, warm), ess = result["seconds"], ours["ess_bulk"].min()
-    own_time = cold - warm + warm * max(1000 / ess, 1)
-    jags_time = seconds * (BURN_IN + iterations * 1000 / theirs["ess_bulk"].min()) / (BURN_IN + iterations)
-    return {
-        "model": name,
-        "kernel": str(result["kernel"]),
-        "agrees": bool(result["converged"] and largest_gap(ours, reference_of(name))[1] <= 1),
-        "seconds": cold,
-        "compiled": warm,
-        "ess": ess,
-        "JAGS seconds": seconds,
-        "ess_jags": theirs["ess_bulk"].min(),
-        "to ESS 1000": own_time,
-        "JAGS to 1000": jags_time,
-        "times faster": jags_time / own_time,
-    }
+    job = JagsJob((folder / "model.bug").read_text("utf-8"), starts, 1000, iterations)
+    nodes = long_run(folder / "jags.json", job, data, monitor.split())
+    return Problem(jb.from_bugs(job.text), data, nodes, jags=job._replace(iterations=iterations // 2))
 
 
 def run(settings: Settings, report: Report) -> None:
-    rows = [measure(name) for name in settings.only or MODELS]
-    report.table(rows)
-    report.target("models that agree with JAGS", sum(row["agrees"] for row in rows), least=len(rows))
-    if summed := [row["times faster"] for row in rows if "gibbs" not in row["kernel"]]:
-        report.target("times faster than JAGS, geometric mean", np.exp(np.log(summed).mean()), least=10)
-        report.target("times faster than JAGS, least", min(summed), least=2)
-    for row in (row for row in rows if "gibbs" in row["kernel"]):
-        report.target(f"times faster than JAGS, {row['model']}", row["times faster"], least=1)
+    rows = compare(__name__, MODELS, ("jaxbugs", "jags:base"), settings, report)
+    require_right(rows, report)
+    ratios = advantages(rows, "to ESS 1000", ["jags:base"])
+    if SAMPLED in ratios:
+        report.target(f"times faster than JAGS, {SAMPLED}", ratios.pop(SAMPLED), least=1)
+    if ratios:
+        report.target("times faster than JAGS, geometric mean", geometric_mean(ratios.values()), least=10)
+        report.target("times faster than JAGS, least", min(ratios.values()), least=2)

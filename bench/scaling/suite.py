@@ -2,7 +2,8 @@
 
 import sys
 
-from bench.harness import Report, Settings
+from bench.harness import Settings
+from bench.report import Report
 from bench.species.suite import measure
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.harness import ROOT, EngineFailed, Report, Settings, run_process
+from bench.harness import ROOT, EngineFailed, Settings, run_process
 from bench.reference import load_example
+from bench.report import Report
 
 HERE, EXAMPLE = Path(__file__).parent, ROOT / "models" / "dugongs"
 

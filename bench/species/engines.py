@@ -4,7 +4,6 @@ Arguments: output path, engine, likelihood, number of species, and how the JAX p
 """
 
 import os
-import resource
 import sys
 import tempfile
 import time
@@ -15,7 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from bench.species.workload import jaxbugs_model, simulate
+from bench.harness import peak_gigabytes
+from bench.species.accuracy import CHECKED
+from bench.species.workload import jaxbugs_model, log_density_of, simulate
 
 WARMUP, DRAWS, CHAINS = 300, 1000, 4
 JAGS_MODEL = """model {
@@ -30,24 +31,6 @@ JAGS_PARTS = {
         "log_size ~ dnorm(0, 1 / 2.25)\nsize <- exp(log_size)",
     ),
 }
-
-
-def log_density_of(likelihood: str, design: np.ndarray) -> Callable[[Any, Any], Any]:
-    """By hand, with every constant left out."""
-    import jax
-    import jax.numpy as jnp
-
-    jax.config.update("jax_enable_x64", True)
-
-    def log_density(y: Any, position: Any) -> Any:
-        eta, prior = design @ position[:4], -jnp.sum(position[:4] ** 2) / 50
-        if likelihood == "poisson":
-            return prior + jnp.sum(y * eta - jnp.exp(eta))
-        size = jnp.exp(position[4])
-        counts = jax.lax.lgamma(y + size) + y * eta - (y + size) * jnp.log(size + jnp.exp(eta))
-        return prior - position[4] ** 2 / 4.5 + jnp.sum(counts) + len(y) * (size * position[4] - jax.lax.lgamma(size))
-
-    return log_density
 
 
 def map_chains(chain: Callable[..., Any], likelihood: str, counts: np.ndarray, layout: str) -> np.ndarray:
@@ -148,10 +131,11 @@ def with_jaxbugs(likelihood: str, design: np.ndarray, counts: np.ndarray, layout
         fits = jb.sample_batch(jaxbugs_model(likelihood), data_sets, shared={"X": design}, seed=1, output=output)
         table = fits.summary().groupby("data_set", sort=False)
         FINISHED.append(time.perf_counter())
+        first = [np.moveaxis(fits[name].elements(), 0, -1)[:, :DRAWS] for name in list(data_sets)[:CHECKED]]
     return {
         "ess": table["ess_bulk"].min().to_numpy(),
         "converged": table["converged"].all().to_numpy(),
-        "means": np.stack(table["mean"].apply(np.array)),
+        "first": np.stack(first),
     }
 
 
@@ -169,7 +153,7 @@ if __name__ == "__main__":
     began = time.perf_counter()
     result = globals()[f"with_{engine.lower()}"](likelihood, design, counts, layout)
     if isinstance(result, np.ndarray):
-        draws, result = result, {"means": result.mean((1, 2)), "sds": result.std((1, 2))}
+        draws, result = result, {"first": result[:CHECKED], "means": result.mean((1, 2)), "sds": result.std((1, 2))}
         FINISHED.append(time.perf_counter())  # the peers get their ESS and R-hat for nothing
         table = diagnostics.tabulate({"all": draws})["all"]
         ess, tail, rhat = (table[..., diagnostics.COLUMNS.index(name)] for name in ("ess_bulk", "ess_tail", "rhat"))
@@ -178,5 +162,5 @@ if __name__ == "__main__":
             "converged": np.all((np.minimum(ess, tail) >= 400) & (rhat < 1.01), 1),
         }
     once = COMPILED[0] - began if COMPILED else 0.0
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = peak_gigabytes()
     np.savez(path, seconds=FINISHED[0] - began, once=once, gigabytes=peak, **result)

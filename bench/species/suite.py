@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bench.harness import EngineFailed, Report, Settings, run_worker
+from bench.harness import EngineFailed, Settings, run_worker
+from bench.report import Report
+from bench.species.accuracy import judge_draws
 from bench.species.workload import LIKELIHOODS
 
 # An engine, how it is set up, and the share of the species that it is timed on.
@@ -26,7 +28,9 @@ def measure(python: str, engine: str, layout: str, likelihood: str, species: int
     try:
         result = run_worker(python, "bench.species.engines", engine, likelihood, timed, layout)
     except EngineFailed as failure:
-        return row | {"failed": str(failure)}
+        return row | {"verdict": str(failure)}
+    if (row := row | judge_draws(likelihood, result["first"]))["verdict"] != "right":
+        return row
     seconds, ess = float(result["once"] + (result["seconds"] - result["once"]) * species / timed), result["ess"]
     return row | {
         "seconds": seconds,
@@ -39,10 +43,13 @@ def measure(python: str, engine: str, layout: str, likelihood: str, species: int
 
 
 def judge(report: Report, ours: dict[str, Any], rows: list[dict[str, Any]], targets: dict[tuple, float]) -> None:
-    report.table([ours, *rows])
+    report.table([ours, *rows], plot="ESS/s")
+    report.target("jaxbugs is right", ours["verdict"] == "right", least=1)
+    if ours["verdict"] != "right":
+        return
     report.target("species that converged, %", ours["converged %"], least=99.5)
     for engines, least in targets.items():
-        if rivals := [row for row in rows if row["engine"] in engines and "failed" not in row]:
+        if rivals := [row for row in rows if row["engine"] in engines and "seconds" in row]:
             best = max(rivals, key=lambda row: row["ESS/s"])
             report.target(f"ESS/s over {best['engine']}'s", ours["ESS/s"] / best["ESS/s"], least=least)
             if best["species timed"] == ours["species timed"]:

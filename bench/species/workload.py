@@ -1,5 +1,8 @@
 """Simulated daily counts of many species, each with its own regression on the weather."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 DAYS = 95
@@ -17,7 +20,7 @@ def simulate(species: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     return design, noise.negative_binomial(size, size / (size + mean))
 
 
-def jaxbugs_model(likelihood: str):
+def jaxbugs_model(likelihood: str) -> Any:
     import jax.numpy as jnp
 
     import jaxbugs as jb
@@ -32,3 +35,21 @@ def jaxbugs_model(likelihood: str):
             "y": dist.NegativeBinomial(log_mean=data["X"] @ p["beta"], size=jnp.exp(p["log_size"]))
         },
     )
+
+
+def log_density_of(likelihood: str, design: np.ndarray) -> Callable[[Any, Any], Any]:
+    """By hand, with every constant left out."""
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_enable_x64", True)
+
+    def log_density(y: Any, position: Any) -> Any:
+        eta, prior = design @ position[:4], -jnp.sum(position[:4] ** 2) / 50
+        if likelihood == "poisson":
+            return prior + jnp.sum(y * eta - jnp.exp(eta))
+        size = jnp.exp(position[4])
+        counts = jax.lax.lgamma(y + size) + y * eta - (y + size) * jnp.log(size + jnp.exp(eta))
+        return prior - position[4] ** 2 / 4.5 + jnp.sum(counts) + len(y) * (size * position[4] - jax.lax.lgamma(size))
+
+    return log_density

@@ -8,8 +8,9 @@ import jax
 import numpy as np
 
 import jaxbugs as jb
-from bench.harness import Report, Settings
+from bench.harness import Settings
 from bench.reference import load_example
+from bench.report import Report
 
 
 def run(settings: Settings, report: Report) -> None:

@@ -13,8 +13,9 @@ import pytest
 
 import jaxbugs as jb
 from bench.harness import ROOT
+from bench.models.suite import EXAMPLES
 from tests.examples.test_references import assert_matches
-from tests.helpers import EXAMPLES, assert_mean, command, example
+from tests.helpers import assert_mean, command, example
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

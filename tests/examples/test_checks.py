@@ -12,10 +12,11 @@ from scipy import stats
 
 import jaxbugs as jb
 from bench.harness import ROOT
+from bench.models.suite import EXAMPLES
 from bench.reference import errors, load_example, tolerance
 from jaxbugs import checks
 from jaxbugs.checks.posterior import posterior_of
-from tests.helpers import BORROWED_DATA, EXAMPLES, SHARED, assert_follows, assert_mean, example, example_fit
+from tests.helpers import BORROWED_DATA, SHARED, assert_follows, assert_mean, example, example_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxbugs.ReliabilityWarning")
 BLOCKS = 20

@@ -3,11 +3,9 @@
 import numpy as np
 import pytest
 
+from bench.models.suite import EXAMPLES, HEAVY_TAILED
 from bench.reference import errors, from_zero, tolerance
-from tests.helpers import EXAMPLES, assert_mean, example, example_fit
-
-# Where a reference's notes report heavy tails, quantiles alone are compared.
-HEAVY_TAILED = {"dugongs": ("alpha", "beta"), "rats_linear": ("sigma2",), "ticks_hierarchical": ("a", "b")}
+from tests.helpers import assert_mean, example, example_fit
 
 
 def assert_matches(name, fit, rename=from_zero):

@@ -8,10 +8,9 @@ import pytest
 from scipy import special, stats
 
 import jaxbugs as jb
-from bench.classic.suite import largest_gap
-from bench.harness import ROOT
-from bench.latent.suite import MODELS, reference_of
-from bench.reference import tolerance
+from bench.harness import ROOT, Settings
+from bench.latent.suite import MODELS, make_problem
+from bench.reference import errors, tolerance
 from jaxbugs import checks
 from jaxbugs.model.binding import bind
 from jaxbugs.model.model import Request, derive
@@ -232,4 +231,6 @@ def test_each_check_says_which_likelihood_it_used(tmp_path):
 def test_an_ecological_model_agrees_with_a_long_run_of_jags(name):
     folder = ROOT / "models" / name
     fit = jb.sample(jb.load_model(folder), jb.read_data(folder / "data.json"), monitor=MODELS[name][0].split(), seed=1)
-    assert fit.converged and largest_gap(fit.summary(), reference_of(name))[1] < 1
+    draws, nodes = dict(zip(fit.labels(), fit.elements(), strict=True)), make_problem(name, Settings()).reference
+    gaps = [abs(errors(draws[label], node)["mean"]) for label, node in nodes.items()]
+    assert fit.converged and max(gaps) < tolerance(len(gaps))

@@ -1,0 +1,12 @@
+"""Three of the worked examples, in one set-up of each engine. It needs no download."""
+
+from bench.comparison import compare, require_right
+from bench.harness import Settings
+from bench.report import Report
+
+MODELS = ("dugongs", "poisson_regression", "ticks_hierarchical")
+ENGINES = ("jaxbugs", "numpyro:dense", "blackjax:dense", "nutpie:diag", "jags:glm")
+
+
+def run(settings: Settings, report: Report) -> None:
+    require_right(compare("bench.models.suite", MODELS, ENGINES, settings, report), report)
