@@ -9,7 +9,7 @@ from jaxbugs import dist
 from jaxbugs.batch.folder import load_batch
 from jaxbugs.batch.sampling import sample_batch
 from jaxbugs.data.readers import read_data, read_inits
-from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning, SpeedWarning
+from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning, SaveError, SpeedWarning
 from jaxbugs.explanation import explain
 from jaxbugs.loading import load_model
 from jaxbugs.model.model import Model
@@ -29,6 +29,7 @@ __all__ = [
     "InputError",
     "Model",
     "ReliabilityWarning",
+    "SaveError",
     "SpeedWarning",
     "covariance",
     "dist",

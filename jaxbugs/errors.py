@@ -5,11 +5,16 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import psutil
 
 
 class InputError(ValueError):
     """The model, the data or an option cannot be used. The message names the cause."""
+
+
+class SaveError(OSError):
+    """A fit was made, but could not be written. It is kept as this error's `fit`."""
+
+    fit: Any
 
 
 class ConvergenceWarning(UserWarning):
@@ -30,7 +35,11 @@ class SpeedWarning(UserWarning):
 
 def element_label(name: str, index: Sequence[Any], first: int = 0) -> str:
     """`theta[0,2]`, counting from `first`; or the bare name for a scalar."""
-    return f"{name}[{','.join(str(place + first) for place in index)}]" if len(index) else name
+    return join_label(name, [str(place + first) for place in index])
+
+
+def join_label(name: str, places: Sequence[str]) -> str:
+    return f"{name}[{','.join(places)}]" if places else name
 
 
 def first_offender(name: str, values: Any, offends: Any, first: int = 0) -> str:
@@ -70,10 +79,3 @@ def require_probability(name: str, value: float) -> float:
     if not 0 < value < 1:
         raise InputError(f"{name} must lie between 0 and 1, such as 0.95, not {value!r}.")
     return value
-
-
-def require_memory(needed: int, what: str, advice: str) -> None:
-    if needed > (total := psutil.virtual_memory().total):
-        raise InputError(
-            f"{what} would need {needed / 1e9:,.1f} GB, and this computer has {total / 1e9:,.1f} GB. {advice}"
-        )

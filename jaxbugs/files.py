@@ -13,10 +13,12 @@ from jaxbugs.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+LOCK = ".lock"
 
-def read_text(path: PathLike) -> str:
+
+def read_text(path: PathLike, errors: str = "strict") -> str:
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        return Path(path).read_text("utf-8-sig", errors)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path} is not UTF-8 text (line {line}). Save it as UTF-8; in Excel, as CSV UTF-8.") from None
@@ -49,6 +51,24 @@ def replacing(path: PathLike, overwrite: bool) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Make a folder, and keep other runs out of it. The claim ends with the process, however that ends."""
+    import filelock
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / LOCK).acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"Another run is writing to {folder}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write in the folder {folder}: {error.strerror}.") from None
+    with lock:
+        for left_by_a_crash in folder.rglob(f".{'?' * 16}.partial"):
+            left_by_a_crash.unlink()
+        yield
 
 
 def write_text(path: PathLike, text: str, overwrite: bool) -> None:

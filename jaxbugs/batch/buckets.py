@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import psutil
 
+from jaxbugs.memory import free_memory
 from jaxbugs.model.binding import Binder, BoundModel
 from jaxbugs.model.padding import Padding, common_padding, obstacle_to_padding
 from jaxbugs.model.values import Data
@@ -97,7 +97,7 @@ def cut_into_chunks(bucket: Bucket, options: Options, device: Any, vectorize: bo
     devices = find_devices(device, structure.cost * options.chains * count)
     data_bytes = sum(array.nbytes for array in jax.tree.leaves(largest.arrays))
     each = 2 * options.bytes_needed(structure) + options.chains * data_bytes
-    most = psutil.virtual_memory().available // (2 * each)
+    most = free_memory() // (2 * each)
     workers = core_count() if devices[0].platform == "cpu" else 1
     if devices[0].platform == "cpu":
         most = min(most // (workers + 1), _CPU_CHUNK, _CPU_CHUNK_CELLS // structure.cost)

@@ -1,7 +1,6 @@
 """A batch on disk: its settings, a netCDF file a fit, and a journal with a line for each data set that is done."""
 
 import contextlib
-import hashlib
 import json
 import os
 from collections.abc import Hashable, Iterator, Mapping
@@ -12,24 +11,16 @@ import numpy as np
 
 from jaxbugs.batch.work import Outcome
 from jaxbugs.errors import InputError, listing
-from jaxbugs.files import PathLike, read_text, safe_name, write_text
+from jaxbugs.files import PathLike, claimed, read_text, safe_name, write_text
 from jaxbugs.model.binding import BoundModel
 from jaxbugs.model.model import Model
-from jaxbugs.model.padding import Padding, differences, probe
+from jaxbugs.model.padding import Padding, differences
 from jaxbugs.results.diagnostics import COLUMNS
 from jaxbugs.results.fits import Fits, Record
+from jaxbugs.results.identity import digest, evidence
 
 FORMAT_VERSION = 1
-_SETTINGS, _JOURNAL, _LOCK = "batch.json", "journal.jsonl", ".lock"
-
-
-def digest(data: Mapping[str, Any]) -> str:
-    """Of the values, whatever their order and number type."""
-    result = hashlib.sha256()
-    for name, array in sorted((name, np.asarray(value)) for name, value in data.items()):
-        cells = json.dumps(array.tolist()).encode() if array.dtype.kind == "U" else array.astype(float).tobytes()
-        result.update(repr((name, array.shape)).encode() + cells)
-    return result.hexdigest()[:24]
+_SETTINGS, _JOURNAL = "batch.json", "journal.jsonl"
 
 
 def is_batch(path: PathLike) -> bool:
@@ -52,18 +43,9 @@ class Folder:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Make the folder, and keep other runs out of it."""
-        import filelock
-
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            if not self.settings and any(not entry.name.startswith(".") for entry in self.path.iterdir()):
-                raise InputError(f"{self.path} holds other files. Choose a new or empty folder.")
-            lock = filelock.FileLock(self.path / _LOCK).acquire(timeout=0)
-        except filelock.Timeout:
-            raise InputError(f"Another run is writing to {self.path}.") from None
-        except OSError as error:
-            raise InputError(f"Cannot write in the folder {self.path}: {error.strerror}.") from None
-        with lock:
+        if not self.settings and self.path.is_dir() and any(self.path.glob("[!.]*")):
+            raise InputError(f"{self.path} holds other files. Choose a new or empty folder.")
+        with claimed(self.path):
             yield
 
     def resume(self, settings: dict[str, Any], bounds: Mapping[Hashable, BoundModel]) -> list[Outcome]:
@@ -82,7 +64,7 @@ class Folder:
         if changed := [name for name, line in done.items() if line["data"] != digest(bounds[names[name]].data)]:
             raise InputError(f"{self.path} was made from other data for {listing(changed, 3)}. {advice}")
         for name in (name for name, line in done.items() if "probe" in line):
-            if changed := differences(done[name]["probe"], _evidence(bounds[names[name]])):
+            if changed := differences(done[name]["probe"], evidence(bounds[names[name]])):
                 raise InputError(f"{self.path} was made from another model: {listing(changed, 3)} changed. {advice}")
             break
         whole = (name for name in done if not settings["keep_draws"] or self.file_of(name).exists())
@@ -104,7 +86,7 @@ class Folder:
                 fit.save(self.file_of(name), overwrite=True)
             line |= {key: getattr(record, key) for key in Record.__slots__}
             line |= {"rows": record.rows.tolist(), "data": digest(bounds[name].data)}
-            lines.append(line if self._is_model_known else line | {"probe": _evidence(bounds[name])})
+            lines.append(line if self._is_model_known else line | {"probe": evidence(bounds[name])})
             self._is_model_known = True
         with (self.path / _JOURNAL).open("a", encoding="ascii") as journal:
             # Each write starts a line, so one that a crash cut short spoils no other.
@@ -119,10 +101,6 @@ class Folder:
                 line = json.loads(text)
                 lines[str(line["name"])] = line
         return lines
-
-
-def _evidence(bound: BoundModel) -> dict[str, list[float]]:
-    return {name: array.ravel()[:300].tolist() for name, array in probe(bound).items()}
 
 
 def _record(line: dict[str, Any]) -> Record:

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 
 from jaxbugs.batch.buckets import cut_into_chunks, find_buckets
 from jaxbugs.batch.data_sets import split
-from jaxbugs.batch.folder import Folder, digest
+from jaxbugs.batch.folder import Folder
 from jaxbugs.batch.scheduling import as_executor, run_elsewhere, run_here
 from jaxbugs.batch.work import Outcome, reason_for
-from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, SpeedWarning, listing, require_memory
+from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, SpeedWarning, listing
 from jaxbugs.files import PathLike, safe_name
+from jaxbugs.memory import require_memory
 from jaxbugs.model.binding import Binder, BoundModel
 from jaxbugs.model.model import Model, Request
 from jaxbugs.model.values import Data
-from jaxbugs.results.fits import Fits
+from jaxbugs.results.fits import INTERRUPTED, Fits
 from jaxbugs.sampling.options import Options, check_options
 from jaxbugs.sampling.placement import find_devices
 from jaxbugs.sampling.progress import ProgressBar
@@ -32,6 +33,7 @@ class _Job(NamedTuple):
     executor: Executor | None
     device: Any
     vectorize: bool | None
+    has_results: bool = False  # of an earlier model
 
 
 def sample_batch(
@@ -97,6 +99,9 @@ def sample_batch(
         for category, lines in ((SpeedWarning, fits.notes), (ConvergenceWarning, fits.warnings)):
             if lines:
                 warnings.warn(prefix + " ".join(lines), category, stacklevel=2)
+        if fits.interrupted:
+            break
+        job = job._replace(has_results=True)
     return results if isinstance(model, Mapping) else results[None]
 
 
@@ -145,7 +150,7 @@ def _fit_all(
 
     refused = [Outcome(name, reason, None) for name, reason in failed.items()]
     if folder:
-        accept(folder.resume(_settings(job, options), bounds))
+        accept(folder.resume(options.settings() | {"by": job.by, "keep_draws": job.keep_draws}, bounds))
         folder.write(refused, bounds)
     elif job.keep_draws:
         needed = sum(options.bytes_needed(bound.structure) for bound in bounds.values()) // 2
@@ -160,19 +165,14 @@ def _fit_all(
     else:
         work = options.chains * sum(bound.structure.cost for bound in bounds.values())
         finished = run_here(binder, chunks, job.keep_draws, find_devices(device, work)[0].platform == "cpu")
-    with contextlib.closing(finished):  # type: ignore[type-var]
-        for outcomes in finished:
-            if folder:
-                folder.write(outcomes, bounds)
-            accept(outcomes)
+    try:
+        with contextlib.closing(finished):  # type: ignore[type-var]
+            for outcomes in finished:
+                if folder:
+                    folder.write(outcomes, bounds)
+                accept(outcomes)
+    except KeyboardInterrupt:
+        if folder or not (fits or job.has_results):  # so nothing is lost by stopping altogether
+            raise
+        fits.failed |= {name: INTERRUPTED for name in bounds if name not in fits and name not in fits.failed}
     return fits
-
-
-def _settings(job: _Job, options: Options) -> dict[str, Any]:
-    """All that must stay the same when a folder is resumed."""
-    return {name: getattr(options, name) for name in ("seed", "chains", "draws", "warmup", "thin", "kernel")} | {
-        "monitor": options.monitor and list(options.monitor),
-        "inits": list(map(digest, options.inits)),
-        "by": job.by,
-        "keep_draws": job.keep_draws,
-    }

@@ -17,6 +17,7 @@ from jaxbugs.sampling.driver import Driver
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.placement import find_devices, place
 from jaxbugs.sampling.single import fit_alone, widened
+from jaxbugs.sampling.watch import Watch
 
 
 class Outcome(NamedTuple):
@@ -40,24 +41,22 @@ def fit_chunk(binder: Binder, chunk: Chunk, keep_draws: bool, stop: threading.Ev
         if stop.is_set():
             raise _Stopped
 
-    names, options, outcomes = list(chunk.data_sets), chunk.options, {}
+    names, options, outcomes, watch = list(chunk.data_sets), chunk.options, {}, Watch(tick=tick)
     try:
         exact = (binder(own) if isinstance(own, dict) else own for own in chunk.data_sets.values())
         bounds = [pad(binder, bound, chunk.padding) for bound in exact]
         structure = bounds[0].structure
         devices = find_devices(chunk.device, structure.cost * options.chains * options.job_size)
         engine = Engine(
-            structure, place(devices, chunk.vectorize, options.chains, chunk.capacity, structure.cost), tick
+            structure, place(devices, chunk.vectorize, options.chains, chunk.capacity, structure.cost), watch
         )
-        for index, fit in Driver(engine, options, bounds, list(map(str, names)), lambda phase, count: None).run():
+        for index, fit in Driver(engine, options, bounds, list(map(str, names))).run():
             if isinstance(fit, str):
                 outcomes[names[index]] = Outcome(names[index], fit, None)
                 continue
             padding = chunk.padding
             if wider := widened(bounds[index], fit):
-                fit = fit_alone(
-                    wider, str(names[index]), options, chunk.device, chunk.vectorize, lambda phase, count: None, tick
-                )
+                fit = fit_alone(wider, options, watch, str(names[index]), chunk.device, chunk.vectorize)
                 padding = None
             labels = _shared(tuple(fit.labels()))
             record = Record(fit.converged, fit.warnings, fit.kernel, labels, fit.summary_rows()[1], padding)

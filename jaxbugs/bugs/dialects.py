@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from jaxbugs.bugs.syntax import Call, Expression, Limits, Loop, Name, Statement, Tree
+from jaxbugs.bugs.syntax import Call, Expression, Tree, map_children, rewritten
 
 DIALECTS = ("jags", "openbugs")
 _ARITHMETIC = ("+", "-", "*", "/")
@@ -38,26 +38,12 @@ def ambiguity(tree: Tree) -> str | None:
 
 def as_openbugs(tree: Tree) -> Tree:
     """The tree that means in JAGS what this one means in OpenBUGS."""
-
-    def rewrite(statement: Statement) -> Statement:
-        value, limits = _rewrite(statement.value), statement.limits
-        return replace(
-            statement,
-            target=_rewrite(statement.target),
-            value=value,
-            distribution=statement.distribution and value,
-            limits=limits and Limits(limits.kind, _rewrite(limits.lower), _rewrite(limits.upper)),
-            loops=tuple(Loop(loop.counter, _rewrite(loop.values)) for loop in statement.loops),
-        )
-
-    return replace(tree, statements=tuple(map(rewrite, tree.statements)))
+    return rewritten(tree, _rewrite)
 
 
 def _rewrite(part: Any) -> Any:
-    if isinstance(part, Name):
-        return replace(part, indices=part.indices and tuple(map(_rewrite, part.indices)))
     if not isinstance(part, Call):
-        return part
+        return map_children(part, _rewrite)
     if ends := _split_range(part):
         return replace(part, function=":", arguments=tuple(map(_rewrite, ends)))
     arguments = tuple(map(_rewrite, part.arguments))

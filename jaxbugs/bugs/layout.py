@@ -17,7 +17,8 @@ from jaxbugs.bugs.selection import compact
 from jaxbugs.bugs.syntax import Call, Expression, Name, Number, Statement, Tree, walk
 from jaxbugs.bugs.values import Value
 from jaxbugs.bugs.variables import MAX_NODES, Turns, Undecided, Variable
-from jaxbugs.errors import InputError, listing, require_memory, unknown_name
+from jaxbugs.errors import InputError, listing, unknown_name
+from jaxbugs.memory import require_memory
 from jaxbugs.model.supports import Shape
 from jaxbugs.model.values import Data, require_numbers
 

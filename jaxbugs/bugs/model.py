@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxbugs.bugs import dialects
 from jaxbugs.bugs.dependence import Graph
+from jaxbugs.bugs.factors import read_factors
 from jaxbugs.bugs.layout import Layout, explain_undecided
 from jaxbugs.bugs.parsing import parse
 from jaxbugs.bugs.program import Program, ancestry, finish
@@ -48,7 +49,8 @@ def from_bugs(source: PathLike, *, dialect: str | None = None) -> Model:
         and not os.path.isfile(source)
     ):
         return BugsModel(source, "the model", dialect)
-    return BugsModel(read_text(source), Path(source).name, dialect)
+    # Only comments can hold letters beyond ASCII, so their encoding does not matter.
+    return BugsModel(read_text(source, errors="replace"), Path(source).name, dialect)
 
 
 class BugsModel(Model):
@@ -70,12 +72,15 @@ class BugsModel(Model):
         return BugsModel, (self.text, self.file, self.dialect)
 
     def analyse(self, data: Data, request: Request) -> Target:
-        if self.dialect or not (doubt := dialects.ambiguity(self.tree)):
-            return _analyse(dialects.as_openbugs(self.tree) if self.dialect == "openbugs" else self.tree, data, request)
+        return self._best_reading(*read_factors(self.tree, data)[:2], request)
+
+    def _best_reading(self, tree: Tree, data: Data, request: Request) -> Target:
+        if self.dialect or not (doubt := dialects.ambiguity(tree)):
+            return _analyse(dialects.as_openbugs(tree) if self.dialect == "openbugs" else tree, data, request)
         readings, errors = {}, {}
-        for dialect, tree in (("JAGS", self.tree), ("OpenBUGS", dialects.as_openbugs(self.tree))):
+        for dialect, reading in (("JAGS", tree), ("OpenBUGS", dialects.as_openbugs(tree))):
             try:
-                readings[dialect] = _analyse(tree, data, request)
+                readings[dialect] = _analyse(reading, data, request)
             except InputError as error:
                 errors[str(error)] = dialect
         if not readings:
@@ -89,7 +94,8 @@ class BugsModel(Model):
         return readings[dialect]
 
     def specialise(self, data: Data, request: Request) -> Specialised:
-        target = self.analyse(data, request)
+        tree, data, factors = read_factors(self.tree, data)
+        target = self._best_reading(tree, data, request)
         program, constants = finish(target.outputs)
         densities = ancestry(
             node for (role, _), node in target.outputs.items() if role in ("prior", "likelihood", "extra")
@@ -112,9 +118,10 @@ class BugsModel(Model):
             | target.data
         )
         shapes = {name: variable.shape for name, variable in target.variables.items()}
-        return Specialised(
-            _as_model(program, traits), arrays, target.warnings, functools.partial(_inits, shapes, target.sources)
-        )
+        for factor in factors.values():  # a node may be written with more indices than it keeps axes
+            factor["axes"] = {name: axes for name, axes in factor["axes"].items() if max(axes) < len(shapes[name])}
+        inits = functools.partial(_inits, shapes, target.sources)
+        return Specialised(_as_model(program, traits), arrays, target.warnings, inits, factors)
 
 
 def _analyse(tree: Tree, data: Data, request: Request) -> Target:

@@ -1,8 +1,8 @@
 """The tree of a BUGS model, and errors that point into its text."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeAlias
 
 from jaxbugs.errors import InputError
 
@@ -110,3 +110,26 @@ def walk(expression: Expression) -> Iterator[Expression]:
     while waiting:
         yield (part := waiting.pop())
         waiting += reversed(children(part))
+
+
+def map_children(part: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(part, Name):
+        return replace(part, indices=part.indices and tuple(map(change, part.indices)))
+    return replace(part, arguments=tuple(map(change, part.arguments))) if isinstance(part, Call) else part
+
+
+def rewritten(tree: Tree, change: Callable[[Any], Any]) -> Tree:
+    """With `change` applied to each whole expression of every statement, and to None for an absent one."""
+
+    def rewrite(statement: Statement) -> Statement:
+        value, limits = change(statement.value), statement.limits
+        return replace(
+            statement,
+            target=change(statement.target),
+            value=value,
+            distribution=statement.distribution and value,
+            limits=limits and Limits(limits.kind, change(limits.lower), change(limits.upper)),
+            loops=tuple(Loop(loop.counter, change(loop.values)) for loop in statement.loops),
+        )
+
+    return replace(tree, statements=tuple(map(rewrite, tree.statements)))

@@ -12,8 +12,8 @@ from jaxbugs.batch.sampling import sample_batch
 from jaxbugs.checks.replicates import prior_predictive
 from jaxbugs.errors import ConvergenceWarning, InputError, ReliabilityWarning, listing, require_count
 from jaxbugs.model.binding import bind
+from jaxbugs.model.graph import input_label
 from jaxbugs.model.model import Model
-from jaxbugs.model.structure import input_label
 from jaxbugs.results.fits import Fits
 
 RANKED_DRAWS = 99  # far enough apart to be nearly independent in a converged fit

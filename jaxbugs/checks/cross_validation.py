@@ -38,6 +38,8 @@ def kfold(
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.simplefilter("ignore", DataWarning)
         fits = sample_batch(bound.structure.model, data_sets, seed=posterior.seed if seed is None else seed, **options)
+    if fits.interrupted:
+        raise KeyboardInterrupt
     if fits.failed:
         raise InputError(f"The model cannot be fitted with observations left out. {fits.warnings[0]}")
 

@@ -13,7 +13,8 @@ from jaxbugs.checks.posterior import Draw, Fitted, Posterior, posterior_of
 from jaxbugs.checks.psis import Psis, tail_length
 from jaxbugs.checks.replicates import split_cells
 from jaxbugs.checks.streaming import Largest, LogSum, Moments, reduce_draws
-from jaxbugs.errors import InputError, element_label, listing, require_memory
+from jaxbugs.errors import InputError, element_label, listing
+from jaxbugs.memory import require_memory
 from jaxbugs.model import density
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Structure

@@ -15,11 +15,12 @@ from jaxbugs.errors import InputError, first_offender, listing, unknown_name
 from jaxbugs.model import density
 from jaxbugs.model.binding import bind
 from jaxbugs.model.distributions.base import Distribution
+from jaxbugs.model.factors import encode
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.supports import Shape
 from jaxbugs.model.validation import check_indices
-from jaxbugs.model.values import as_data, require_numbers
+from jaxbugs.model.values import as_data, is_text, require_numbers
 
 
 class Plan(NamedTuple):
@@ -51,8 +52,12 @@ def lay_out(posterior: Posterior, name: str, new: Any, redraw: tuple[str, ...]) 
     data, given = posterior.bound.data, as_data(new)
     if not given:
         raise InputError('Give the new covariates as a dict, such as {"x": np.linspace(0, 10, 50)}.')
-    given = {key: value for key, value in given.items() if key not in posterior.structure.observed}
-    covariates, rows = _check_covariates(given, data)
+    factors, first = posterior.bound.factors, posterior.structure.model.traits.first_index
+    unused = {*posterior.structure.observed, *(key for key in data if is_text(data[key]) and key not in factors)}
+    codes = {key: encode(key, given[key], factors[key]["levels"], first) for key in given if key in factors}
+    covariates, rows = _check_covariates(
+        {key: value for key, value in (given | codes).items() if key not in unused}, data
+    )
     # Ages in whole days may be predicted at 8.5.
     widened = {key: data[key].astype(np.result_type(data[key], value)) for key, value in covariates.items()}
     try:
@@ -81,7 +86,8 @@ def lay_out(posterior: Posterior, name: str, new: Any, redraw: tuple[str, ...]) 
         if key not in structure.blocks:
             raise unknown_name("parameter to redraw named", key, structure.blocks)
     plan = Plan(name, rows, count, 0, _effects_to_redraw(posterior, tuple(used), rows, redraw))
-    return NewRows(posterior, _find_axis(posterior, plan, blocks), covariates, blocks)
+    labels = {key: np.broadcast_to(given[key], covariates[key].shape) for key in codes}
+    return NewRows(posterior, _find_axis(posterior, plan, blocks), covariates | labels, blocks)
 
 
 def _check_covariates(given: dict[str, np.ndarray], data: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], int]:

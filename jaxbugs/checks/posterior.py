@@ -10,13 +10,12 @@ import jax
 import numpy as np
 
 from jaxbugs.errors import InputError, ReliabilityWarning, listing, require_count, unknown_name
-from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel, bind
-from jaxbugs.model.centring import Centring
 from jaxbugs.model.model import SAMPLED, SUMMED, Request, Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.results.fit import Fit
+from jaxbugs.results.identity import model_of, require_same_model
 from jaxbugs.threads import core_count, thread_map
 
 _CALL_CELLS = 2**20  # of the widest array in one compiled call
@@ -160,12 +159,8 @@ def request_of(fit: Fit) -> Request:
 def posterior_of(fit: Any, seed: int | None = None, bound: BoundModel | None = None) -> Posterior:
     """`bound` spares the binding, where the caller has it."""
     if isinstance(fit, Fit):
-        if fit.model is None:
-            raise InputError(
-                "This needs the model that made the fit: jb.load(path, model=model), or --model on the command line."
-            )
-        bound = bound or bind(fit.model, fit.data, request_of(fit))
-        _require_same_model(fit, bound)
+        bound = bound or bind(model_of(fit), fit.data, request_of(fit))
+        require_same_model(fit, bound)
         names = (*bound.structure.blocks, *(name for name in (SUMMED, SAMPLED) if name in fit.draws))
         draws = {name: fit.draws[name].reshape(fit.stats["lp"].size, *fit.draws[name].shape[2:]) for name in names}
         fit = Posterior(bound, draws, fit.run.seed, fit)
@@ -191,35 +186,6 @@ def require_same_data(posteriors: Mapping[str, Posterior], var: str | None = Non
         else:
             continue
         raise InputError(f"{first} and {other} are fits to different data, and cannot be compared: {reason}.")
-
-
-def _require_same_model(fit: Fit, bound: BoundModel) -> None:
-    """A fingerprint changes with JAX's version too, so the last word goes to the density at the chains' ends."""
-    structure, state = bound.structure, fit.state
-    if structure.fingerprint == fit.run.fingerprint:
-        return
-    shapes = {name: block.shape for name, block in structure.blocks.items()}
-    if shapes == {name: fit.draws[name].shape[2:] for name in fit.run.parameters} and (
-        (structure.size, structure.centring_size) == (state["position"].shape[1], len(state["shift"]))
-    ):
-        centring = Centring(*(state[name] for name in Centring._fields))
-        found = _densities(structure, len(state["position"]))(
-            bound.arrays, state["position"], {name: state[name] for name in (SAMPLED,) if name in state}, centring
-        )
-        if np.allclose(found, state["log_density"], rtol=1e-9, atol=1e-7):
-            return
-    raise InputError(
-        "This is not the model that made the fit: it gives the draws another density. Has the model, or a variable "
-        "that its functions use, changed since?"
-    )
-
-
-@functools.lru_cache(maxsize=16)
-def _densities(structure: Structure, chains: int) -> Callable[..., Array]:
-    def at(arrays: Arrays, position: Array, discrete: Values, centring: Centring) -> Array:
-        return density.free_log_prob(structure, arrays.with_states(discrete), position, centring)
-
-    return jax.jit(jax.vmap(at, (None, 0, 0, None)))
 
 
 @functools.lru_cache(maxsize=64)

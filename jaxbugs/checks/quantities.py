@@ -12,6 +12,7 @@ from jaxbugs.checks.replicates import derived_nodes
 from jaxbugs.errors import require_count, unknown_name
 from jaxbugs.model import model
 from jaxbugs.model.binding import bind
+from jaxbugs.model.factors import Codes, with_codes
 from jaxbugs.model.model import Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.values import Lookup
@@ -43,9 +44,9 @@ def derive(fit: Fit, function: Callable[..., Values] | str | Iterable[str], *, s
     shape = fit.stats["lp"].shape
     draws = {name: array.reshape(shape[0] * shape[1], *array.shape[2:]) for name, array in fit.draws.items()}
     seed = fit.run.seed if seed is None else require_count("seed", seed, 0)
-    data = Lookup(
-        "data entry", {name: a.item() if a.ndim == 0 and a.dtype.kind == "i" else a for name, a in fit.data.items()}
-    )
+    coded = with_codes(fit.data, fit.run.factors)  # from 0, as Python counts
+    entries = {name: a.item() if a.ndim == 0 and a.dtype.kind == "i" else a for name, a in coded.items()}
+    data = Lookup("data entry", entries | {name: coded[name].view(Codes) for name in fit.run.factors})
 
     def at_draw(p: Values, place: Array) -> dict[str, Array]:
         # Each call gets a stream of its own, so that quantities added one after another are independent.
@@ -81,6 +82,7 @@ def _with_nodes(fit: Fit, names: tuple[str, ...], seed: int | None) -> Fit:
 
 
 def _extended(fit: Fit, added: dict[str, np.ndarray]) -> Fit:
-    run = dataclasses.replace(fit.run, reported=tuple(dict.fromkeys((*fit.run.reported, *added))))
+    reported, later = (tuple(dict.fromkeys((*names, *added))) for names in (fit.run.reported, fit.run.added))
+    run = dataclasses.replace(fit.run, reported=reported, added=later)
     table = {name: rows for name, rows in fit.table.items() if name not in added}
     return dataclasses.replace(fit, draws=fit.draws | added, run=run, table=table)

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -12,11 +13,13 @@ from jaxbugs.cli import inputs
 from jaxbugs.cli.output import UNTRUSTED, print_json, result_record
 from jaxbugs.data.readers import TABLE_SUFFIXES, read_data, read_inits
 from jaxbugs.data.tables import read_table
-from jaxbugs.errors import InputError
+from jaxbugs.errors import InputError, SaveError
 from jaxbugs.files import require_writable
 from jaxbugs.loading import load_model
 from jaxbugs.results.coda import coda_files
+from jaxbugs.results.fit import Fit
 from jaxbugs.results.fits import Fits
+from jaxbugs.results.storage import load
 from jaxbugs.sampling.options import DEFAULT_CHAINS
 from jaxbugs.sampling.single import sample
 
@@ -34,15 +37,15 @@ def run(
     kernel: inputs.KernelName = "auto",
     device: inputs.Device = "auto",
     dialect: inputs.Dialect = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the fit as netCDF.")] = None,
+    output: inputs.FitOutput = None,
     coda: Annotated[str | None, typer.Option(metavar="STEM", help="Write the draws as CODA files.")] = None,
     overwrite: inputs.Overwrite = False,
     as_json: inputs.AsJson = False,
 ) -> None:
     """Fit a model to one data set, and print the summary."""
-    for path in filter(None, [output, *(coda_files(coda, chains or DEFAULT_CHAINS) if coda else ())]):
+    for path in coda_files(coda, chains or DEFAULT_CHAINS) if coda else ():
         require_writable(path, overwrite)
-    with contextlib.redirect_stdout(sys.stderr):  # whatever the model prints must not spoil the results
+    with _shown(as_json) as made:
         fit = sample(
             load_model(model, dialect=dialect),
             read_data(*data or inputs.default_data(model), dialect=dialect),
@@ -55,14 +58,45 @@ def run(
             seed=seed,
             kernel=kernel,
             device=device,
+            output=output,
+            overwrite=overwrite,
         )
-    try:
-        if output:
-            fit.save(output, overwrite=overwrite)
-        if coda:
+        made.append(fit)
+        if coda and not (output and fit.run.interrupted):  # they would stand in the way of resuming
             fit.to_coda(coda, overwrite=overwrite)
-    finally:  # the summary survives a full disk, and the file survives a closed pipe
-        print_json(result_record(fit)) if as_json else print(fit.to_text())
+
+
+def extend(
+    fit: Annotated[Path, typer.Argument(help="A saved fit.")],
+    model: Annotated[Path, typer.Option(help="The model that made it.")],
+    draws: Annotated[int, typer.Option(help="How many more a chain.")],
+    output: inputs.FitOutput,
+    device: inputs.Device = "auto",
+    dialect: inputs.Dialect = None,
+    overwrite: inputs.Overwrite = False,
+    as_json: inputs.AsJson = False,
+) -> None:
+    """Add draws to a saved fit, with no new warm-up."""
+    with _shown(as_json) as made:
+        earlier = load(fit, load_model(model, dialect=dialect))
+        made.append(earlier.extend(draws, output=output, overwrite=overwrite, device=device))
+
+
+@contextlib.contextmanager
+def _shown(as_json: bool) -> Iterator[list[Fit]]:
+    """Prints the fit that is put in the list, even if a full disk keeps it from being written."""
+    made: list[Fit] = []
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # whatever the model prints must not spoil the results
+            yield made
+    except SaveError as error:
+        made.append(error.fit)
+        raise
+    finally:
+        for fit in made:
+            print_json(result_record(fit)) if as_json else print(fit.to_text())
+    if fit.run.interrupted:
+        raise KeyboardInterrupt
     if not fit.converged:
         raise typer.Exit(UNTRUSTED)
 
@@ -114,6 +148,8 @@ def batch(
             device=device,
         )
     print_json(result_record(fits)) if as_json else print(fits.to_text(limit=40 if output else None))
+    if fits.interrupted:
+        raise KeyboardInterrupt
     if not fits.converged:
         raise typer.Exit(UNTRUSTED)
 

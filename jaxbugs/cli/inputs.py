@@ -28,6 +28,9 @@ KernelName = Annotated[str, typer.Option(help="auto, nuts, hmc or slice.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or gpu.")]
 Dialect = Annotated[str | None, typer.Option(help="jags or openbugs, where BUGS files could be read both ways.")]
 DataPaths = Annotated[list[Path] | None, typer.Argument(help="Data files, which are merged.")]
+FitOutput = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Save the fit as netCDF. The same command resumes a broken run.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 

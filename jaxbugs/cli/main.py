@@ -1,14 +1,16 @@
-"""The `jaxbugs` command. Exit status: 0 done; 2 bad input; 3 results written, but not to be trusted."""
+"""The `jaxbugs` command. Exit status: 0 done; 2 bad input; 3 results not to be trusted; 130 interrupted."""
 
 import atexit
 import gc
+import io
+import os
 import sys
 import warnings
 
 import typer
 
 from jaxbugs.cli import checking, explaining, fitting
-from jaxbugs.cli.output import BAD_INPUT, tell
+from jaxbugs.cli.output import BAD_INPUT, INTERRUPTED, tell
 from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning, SpeedWarning
 from jaxbugs.loading import describe_failure
 
@@ -17,6 +19,7 @@ app = typer.Typer(
 )
 for command in (
     fitting.run,
+    fitting.extend,
     fitting.batch,
     explaining.explain,
     fitting.summary,
@@ -29,12 +32,20 @@ for command in (
 
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # collecting JAX's objects on the way out would add a tenth to a small run
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe or a file may lack a letter of a species' name
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         # These are printed with the results.
         for category in (ConvergenceWarning, DataWarning, ReliabilityWarning, SpeedWarning):
             warnings.simplefilter("ignore", category)
         try:
             app(arguments, prog_name="jaxbugs")
+        except SystemExit as end:
+            if end.code != INTERRUPTED or arguments is not None:
+                raise
+            tell("Interrupted. With -o, the same command resumes.")
+            sys.stdout.flush()
+            os._exit(INTERRUPTED)  # without waiting for a compile or a long call that is still running
         except Exception as error:
             message = describe_failure(error) or (str(error) if isinstance(error, InputError | OSError) else None)
             if message is None:

@@ -12,7 +12,7 @@ from jaxbugs.results.fit import Fit, Names
 from jaxbugs.results.fits import Fits, Record
 from jaxbugs.results.text import format_table, printable
 
-BAD_INPUT, UNTRUSTED = 2, 3
+BAD_INPUT, UNTRUSTED, INTERRUPTED = 2, 3, 130
 
 
 def tell(message: object) -> None:

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
 
@@ -24,7 +25,7 @@ Row = tuple[int, list[str]]  # a line number and its cells
 
 def read_table(path: PathLike, text_columns: Collection[str] = ()) -> dict[str, np.ndarray]:
     """One array a column: numbers where every cell is one or is missing, and otherwise text."""
-    text = read_text(path)
+    text = unicodedata.normalize("NFC", read_text(path))  # macOS may write an accent apart from its letter
     try:
         delimiter = _find_delimiter(text)
         rows = list(_rows(text, delimiter))

@@ -10,11 +10,13 @@ import jax.numpy as jnp
 
 from jaxbugs.errors import InputError
 from jaxbugs.model import density
+from jaxbugs.model.factors import Factors, with_codes
 from jaxbugs.model.model import Model, Request, Values
 from jaxbugs.model.special import Array
-from jaxbugs.model.structure import Arrays, Structure, outline
+from jaxbugs.model.structure import Arrays, Structure
+from jaxbugs.model.tracing import outline
 from jaxbugs.model.validation import check_indices, check_observed, fill_missing_inputs
-from jaxbugs.model.values import Data, as_data
+from jaxbugs.model.values import Data, NotCoded, as_data
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,7 @@ class BoundModel:
     warnings: list[str]  # about the data
     request: Request
     translate_inits: Callable[[Mapping[str, Any]], Mapping[str, Any]]
+    factors: Factors
     unpadded: "BoundModel | None" = None  # the data set that this one stands for
 
     @property
@@ -72,16 +75,38 @@ class Binder:
             raise InputError(f"The model must be a jb.Model, not {type(model).__name__}.")
         self.model, self.request = model, request or Request()
         self._constants: dict[Any, tuple[str, ...]] = {}
+        self._factors: dict[Any, set[str]] = {}
         self._structures: dict[Any, Structure] = {}
 
     def __call__(self, data: Data) -> BoundModel:
-        model, prepared, warnings, translate_inits = self.model.specialise(data, self.request)
-        structure = self._outline(model, prepared)
+        model, prepared, warnings, translate_inits, factors = self.model.specialise(data, self.request)
+        structure, prepared = self._outline_with_factors(model, prepared)
         unfilled = structure.arrays(prepared)
         warnings = warnings if model.traits.is_checked else check_observed(structure, unfilled)
         arrays = fill_missing_inputs(structure, unfilled)
         check_indices(structure, arrays)
-        return BoundModel(self.model, structure, data, arrays, unfilled, warnings, self.request, translate_inits)
+        return BoundModel(
+            self.model,
+            structure,
+            data,
+            arrays,
+            unfilled,
+            warnings,
+            self.request,
+            translate_inits,
+            factors | structure.factors,
+        )
+
+    def _outline_with_factors(self, model: Model, data: Data) -> tuple[Structure, Data]:
+        """The structure, and the data with codes for each entry that the model turns out to read as a factor."""
+        factors = self._factors.setdefault((model, *((name, array.dtype.kind) for name, array in data.items())), set())
+        while True:
+            try:
+                return self._outline(model, coded := with_codes(data, tried := sorted(factors))), coded
+            except NotCoded as read:
+                if read.entry in tried or read.entry not in data:
+                    raise
+                factors.add(read.entry)
 
     def _outline(self, model: Model, data: Data) -> Structure:
         shapes = model, *((name, array.shape, array.dtype.kind) for name, array in data.items())

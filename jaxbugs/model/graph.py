@@ -24,6 +24,10 @@ class IndexUse(NamedTuple):
     sources: frozenset[str]
 
 
+def input_label(name: str) -> str:
+    return f"data[{name!r}]"
+
+
 def _inner_jaxprs(value: Any) -> list[Any]:
     return [item for item in (value if isinstance(value, tuple | list) else [value]) if hasattr(item, "eqns")]
 
@@ -41,7 +45,7 @@ def primitives_of(equation: Any) -> set[str]:
     return {part.primitive.name for part, _ in _equations([equation])}
 
 
-def _shape(variable: Any) -> tuple[int, ...]:
+def shape_of(variable: Any) -> tuple[int, ...]:
     return getattr(variable.aval, "shape", ())
 
 
@@ -71,14 +75,14 @@ class Graph:
                 needed.update(variable for variable in equation.invars if not isinstance(variable, Literal))
         return sum(
             repeats
-            * max((math.prod(_shape(variable)) for variable in (*equation.invars, *equation.outvars)), default=1)
+            * max((math.prod(shape_of(variable)) for variable in (*equation.invars, *equation.outvars)), default=1)
             for equation, repeats in _equations(equations)
         )
 
     def widest(self) -> int:
         """The cells in its largest array."""
         return max(
-            math.prod(_shape(output)) for equation, _ in _equations(self.jaxpr.eqns) for output in equation.outvars
+            math.prod(shape_of(output)) for equation, _ in _equations(self.jaxpr.eqns) for output in equation.outvars
         )
 
     def primitives(self) -> set[str]:
@@ -136,7 +140,7 @@ class Graph:
         """Refuse (n, 1) against (n,) where the column was given as one, not made with `[:, None]`."""
 
         def is_column(variable: Any) -> bool:
-            return len(_shape(variable)) == 2 and 1 in _shape(variable)
+            return len(shape_of(variable)) == 2 and 1 in shape_of(variable)
 
         given = {variable: label for variable, label in self.labels.items() if is_column(variable)}
         for equation in self.jaxpr.eqns:
@@ -147,9 +151,9 @@ class Graph:
                     given[output] = given[columns[0]]
                 elif is_column(output) and [self.labels.get(variable) for variable in inputs] == [PARAMETERS]:
                     given[output] = "a parameter"
-                elif len(shape := _shape(output)) == 2 and shape[0] == shape[1] > 1:
-                    tall = [variable for variable in columns if _shape(variable) == (shape[0], 1)]
-                    wide = [v for v in inputs if v not in given and _shape(v) in (shape[:1], (1, shape[0]))]
+                elif len(shape := shape_of(output)) == 2 and shape[0] == shape[1] > 1:
+                    tall = [variable for variable in columns if shape_of(variable) == (shape[0], 1)]
+                    wide = [v for v in inputs if v not in given and shape_of(v) in (shape[:1], (1, shape[0]))]
                     if tall and wide and equation.primitive.name != "dot_general":
                         raise InputError(
                             f"The model combines shape ({shape[0]}, 1), which comes from {given[tall[0]]}, with shape "
@@ -171,13 +175,13 @@ class Graph:
                 continue
             for variable, axis, position in places:
                 if not isinstance(variable, Literal) and PARAMETERS not in self.sources(variable):
-                    largest = _shape(equation.invars[0])[axis] - params["slice_sizes"][axis]
+                    largest = shape_of(equation.invars[0])[axis] - params["slice_sizes"][axis]
                     uses.append(IndexUse(variable, largest, position, self.sources(variable)))
         return uses
 
     def evaluate(self, variables: Sequence[Any], inputs: dict[str, Array]) -> list[Array]:
         """The values of some intermediate variables. Inputs that they do not need may be left out."""
-        arguments = [inputs.get(label, np.zeros(_shape(v), v.aval.dtype)) for v, label in self.labels.items()]
+        arguments = [inputs.get(label, np.zeros(shape_of(v), v.aval.dtype)) for v, label in self.labels.items()]
         return jax.core.eval_jaxpr(self.jaxpr.replace(outvars=list(variables)), self.closed.consts, *arguments)
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxbugs.errors import InputError
 from jaxbugs.model.distributions.base import Distribution
 from jaxbugs.model.distributions.foreign import as_distribution
+from jaxbugs.model.factors import Factors
 from jaxbugs.model.special import Array
 from jaxbugs.model.supports import Support
 from jaxbugs.model.values import Data, Lookup
@@ -52,6 +53,7 @@ class Specialised(NamedTuple):
     data: Data
     warnings: list[str]
     translate_inits: Callable[[Mapping[str, Any]], Mapping[str, Any]]
+    factors: Factors  # those that it has turned into codes itself
 
 
 class Declaration(NamedTuple):
@@ -100,7 +102,7 @@ class Model:
 
     def specialise(self, data: Data, request: Request) -> Specialised:
         """The pure functions for these data, and the arrays that they read."""
-        return Specialised(self, data, [], dict)
+        return Specialised(self, data, [], dict, {})
 
     def declare(self, name: str, earlier: Values, data: Values) -> Declaration:
         declared, seen = self.params[name], Lookup(f"parameter, among those declared before {name!r}, named", earlier)

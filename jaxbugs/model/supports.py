@@ -147,19 +147,23 @@ class Vectors(Support):
 
 class Ordered(Support):
     event_ndim = 1
-    description = "a vector in increasing order"
+
+    def __init__(self, shape: ShapeLike, lower: float | None = None) -> None:
+        self.first = Interval(lower, None, ())
+        self.description = "a vector in increasing order" + ("" if lower is None else f", {self.first.description}")
+        super().__init__(shape)
 
     def constrain(self, free: Array) -> Array:
-        return jnp.cumsum(jnp.concatenate([free[..., :1], jnp.exp(free[..., 1:])], -1), -1)
+        return jnp.cumsum(jnp.concatenate([self.first.constrain(free[..., :1]), jnp.exp(free[..., 1:])], -1), -1)
 
     def log_jacobian(self, free: Array) -> Array:
-        return jnp.sum(free[..., 1:])
+        return self.first.log_jacobian(free[..., :1]) + jnp.sum(free[..., 1:])
 
     def unconstrain(self, value: Array) -> Array:
-        return jnp.concatenate([value[..., :1], jnp.log(jnp.diff(value))], -1)
+        return jnp.concatenate([self.first.unconstrain(value[..., :1]), jnp.log(jnp.diff(value))], -1)
 
     def contains(self, value: Array) -> Array:
-        return super().contains(value).all(-1) & (value[..., 1:] >= value[..., :-1]).all(-1)
+        return self.first.contains(value).all(-1) & (value[..., 1:] >= value[..., :-1]).all(-1)
 
 
 class Simplex(Support):
@@ -301,9 +305,9 @@ def simplex(shape: ShapeLike) -> Support:
     return Simplex(shape)
 
 
-def ordered(shape: ShapeLike) -> Support:
-    """Numbers that increase along the last axis."""
-    return Ordered(shape)
+def ordered(shape: ShapeLike, lower: float | None = None) -> Support:
+    """Numbers that increase along the last axis, from above `lower` if that is given."""
+    return Ordered(shape, lower)
 
 
 def covariance(shape: ShapeLike) -> Support:

@@ -9,9 +9,9 @@ import numpy as np
 
 from jaxbugs.errors import InputError, element_label, first_offender
 from jaxbugs.model import density
-from jaxbugs.model.graph import IndexUse, refuse_bad_index
+from jaxbugs.model.graph import IndexUse, input_label, refuse_bad_index
 from jaxbugs.model.special import Array
-from jaxbugs.model.structure import Arrays, Structure, input_label
+from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.supports import Integers
 
 

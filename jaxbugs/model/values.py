@@ -50,12 +50,32 @@ def is_text(array: Array) -> bool:
     return isinstance(array, np.ndarray) and array.dtype.kind == "U"
 
 
+def misused_text(name: str, array: np.ndarray) -> InputError:
+    words = (str(cell) for cell in array.flat if cell and not cell.lstrip("+-").replace(".", "", 1).isdigit())
+    example = next(words, str(array.flat[0]) if array.size else "")
+    return InputError(
+        f"The model needs numbers in {name!r}, but it holds text such as {example!r}. Labels can serve only as an "
+        "index, which picks each group's value."
+    )
+
+
 def require_numbers(name: str, array: Array) -> Array:
     if is_text(array):
-        words = [str(cell) for cell in array.flat if cell and not cell.lstrip("+-").replace(".", "", 1).isdigit()]
-        example = words[0] if words else str(array.flat[0]) if array.size else ""
-        raise InputError(f"The model needs numbers in {name!r}, but it holds text such as {example!r}.")
+        raise misused_text(name, array)
     return array
+
+
+def levels_entry(name: str) -> str:
+    """Where a factor's labels lie, in data that hold it as codes."""
+    return f"levels of {name}"
+
+
+class NotCoded(InputError):
+    """The model reads an entry as a factor. Binding answers by turning it into codes."""
+
+    def __init__(self, message: str, entry: str = "") -> None:
+        super().__init__(message)
+        self.entry = entry
 
 
 class Lookup(Mapping[str, Array]):
@@ -70,7 +90,16 @@ class Lookup(Mapping[str, Array]):
         if name not in self._entries:
             raise unknown_name(self._kind, name, self._entries)
         self.read.add(name)
-        return require_numbers(name, self._entries[name])
+        if is_text(array := self._entries[name]):
+            raise NotCoded(str(misused_text(name, array)), name)
+        return array
+
+    def levels(self, name: str) -> np.ndarray:
+        """The distinct labels of a grouping factor, in order. The entry itself then holds places among them."""
+        if levels_entry(name) not in self._entries:
+            self[name]
+            raise NotCoded(f"The model does not use {name!r} as a factor, so it has no levels.", name)
+        return self._entries[levels_entry(name)]
 
     def __contains__(self, name: object) -> bool:
         return name in self._entries

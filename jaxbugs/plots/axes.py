@@ -53,9 +53,9 @@ def chosen_elements(fit: Fit, names: Names, most: int) -> dict[str, np.ndarray]:
     for name in wanted:
         if names is None and len(elements) >= most:
             break
-        whole = name if name in fit.draws else fit.select(name.rpartition("[")[0] or name)[0]
+        whole = name if name in fit.draws else fit.select(name.partition("[")[0])[0]
         draws = dict(zip(fit.labels(whole), fit.elements(whole), strict=True))
-        if name != whole and (name := name.replace(" ", "")) not in draws:
+        if name != whole and name not in draws and (name := name.replace(" ", "")) not in draws:
             raise unknown_name("element", name, draws)
         elements |= {label: draws[label] for label in (draws if name == whole else [name])}
     if names is not None and len(elements) > 5 * most:

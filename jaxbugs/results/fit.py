@@ -1,15 +1,17 @@
 """The result of sampling."""
 
-import os
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxbugs.errors import element_label, require_probability, unknown_name
+from jaxbugs.errors import join_label, require_probability, unknown_name
+from jaxbugs.files import PathLike
 from jaxbugs.model.model import Model
 from jaxbugs.results.diagnostics import COLUMNS, Table, hdi_width, shortest_interval, tabulate
+from jaxbugs.results.run import Run
 from jaxbugs.results.text import format_table, printable
 
 if TYPE_CHECKING:
@@ -17,25 +19,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 Names = str | Iterable[str] | None
-
-
-@dataclass(frozen=True)
-class Run:
-    """How a fit was made."""
-
-    kernel: str
-    device: str
-    seed: int
-    warmup: int  # transitions of each chain before the first kept one
-    thin: int
-    evaluations: int  # of the density, by all chains together
-    restarts: int  # of chains that were stranded in warm-up
-    fingerprint: str  # of the traced model
-    parameters: tuple[str, ...]
-    observed: tuple[str, ...]
-    reported: tuple[str, ...]
-    first_index: int  # of labels: 1 for a BUGS model
-    widening: int  # doublings of the cut-offs of summed counts
 
 
 @dataclass(eq=False)
@@ -73,11 +56,13 @@ class Fit:
         return list(names)
 
     def labels(self, names: Names = None) -> list[str]:
-        """One label an element, such as `theta[0,2]`."""
+        """One label an element, such as `theta[0,2]` or `site[bog]`."""
         return [
-            element_label(name, cell, self.run.first_index)
+            join_label(name, cell)
             for name in self.select(names)
-            for cell in np.ndindex(self.draws[name].shape[2:])
+            for cell in itertools.product(
+                *(self.run.axis_labels(name, axis, range(size)) for axis, size in enumerate(self.draws[name].shape[2:]))
+            )
         ]
 
     def elements(self, names: Names = None) -> np.ndarray:
@@ -125,19 +110,36 @@ class Fit:
             matrix = np.corrcoef(self.elements(names).reshape(len(labels), -1))
         return pd.DataFrame(np.atleast_2d(matrix), labels, labels)
 
+    def extend(
+        self,
+        draws: int,
+        *,
+        output: PathLike | None = None,
+        overwrite: bool = False,
+        device: Any = "auto",
+        progress: bool | None = None,
+    ) -> "Fit":
+        """A new fit with `draws` more a chain, from where these chains stand and with no new warm-up.
+
+        The other arguments are those of `jb.sample`.
+        """
+        from jaxbugs.sampling.extension import extend
+
+        return extend(self, draws, output, overwrite, device, progress)
+
     def to_arviz(self) -> "xr.DataTree":
         """The fit in ArviZ's layout."""
         from jaxbugs.results.storage import to_tree
 
         return to_tree(self)
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a netCDF file that `jb.load` and ArviZ open. An existing file is replaced only with `overwrite`."""
         from jaxbugs.results.storage import save
 
         save(self, path, overwrite)
 
-    def to_coda(self, stem: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def to_coda(self, stem: PathLike, *, overwrite: bool = False) -> None:
         """Write STEMindex.txt and STEMchain1.txt and so on, which R's `coda::read.coda` opens."""
         from jaxbugs.results.coda import write_coda
 

@@ -19,6 +19,8 @@ from jaxbugs.results.text import format_csv, format_table, printable
 if TYPE_CHECKING:
     import pandas as pd
 
+INTERRUPTED = "The batch was interrupted before this data set was done."
+
 
 @dataclass(frozen=True, slots=True)
 class Record:
@@ -81,6 +83,10 @@ class Fits(Mapping[Any, Fit]):
         return not self.failed and not self.unconverged
 
     @property
+    def interrupted(self) -> bool:
+        return INTERRUPTED in self.failed.values()
+
+    @property
     def warnings(self) -> list[str]:
         problems = {
             "failed": self.failed,
@@ -111,7 +117,7 @@ class Fits(Mapping[Any, Fit]):
         """Those of `summary`, as lists."""
         wanted = None if names is None else {names} if isinstance(names, str) else set(names)
         spellings = {
-            label: {label, label.rpartition("[")[0]}
+            label: {label, label.partition("[")[0]}
             for labels in {record.labels for record in self.records.values()}
             for label in labels
         }

@@ -14,7 +14,8 @@ from jaxbugs.errors import InputError
 from jaxbugs.files import PathLike, replacing
 from jaxbugs.model.model import Model
 from jaxbugs.results import netcdf
-from jaxbugs.results.fit import Fit, Run
+from jaxbugs.results.fit import Fit
+from jaxbugs.results.run import Run
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,19 +33,33 @@ def _own_name(stored: str) -> str:
     return "" if stored == "%" else unquote(stored)
 
 
+def _dimension(name: str, axis: int) -> str:
+    return f"{_file_name(name)}_dim_{axis}"
+
+
 def _group(arrays: Mapping[str, np.ndarray], leading: tuple[str, ...] = ()) -> netcdf.Group:
     sizes = next(iter(arrays.values())).shape if leading else ()
     variables = {axis: ((axis,), np.arange(size)) for axis, size in zip(leading, sizes, strict=False)}
     for name, array in arrays.items():
-        axes = (f"{_file_name(name)}_dim_{axis}" for axis in range(array.ndim - len(leading)))
+        axes = (_dimension(name, axis) for axis in range(array.ndim - len(leading)))
         variables[_file_name(name)] = (*leading, *axes), array  # type: ignore[assignment]
     return variables
+
+
+def _posterior(fit: Fit) -> netcdf.Group:
+    """With the labels of factors as coordinates."""
+    coordinates = {}
+    for name, axes in (pair for factor in fit.run.factors.values() for pair in factor["axes"].items()):
+        for axis in axes if name in fit.draws else ():
+            labels = fit.run.axis_labels(name, axis, range(fit.draws[name].shape[2 + axis]))
+            coordinates[_dimension(name, axis)] = (_dimension(name, axis),), np.array(labels)
+    return {**coordinates, **_group(fit.draws, ("chain", "draw"))}
 
 
 def _contents(fit: Fit) -> tuple[dict[str, Any], dict[str, netcdf.Group]]:
     record = {"run": dataclasses.asdict(fit.run), "converged": fit.converged, "warnings": fit.warnings}
     return {"inference_library": "jaxbugs", "jaxbugs_format": FORMAT_VERSION, "jaxbugs": json.dumps(record)}, {
-        "posterior": _group(fit.draws, ("chain", "draw")),
+        "posterior": _posterior(fit),
         "sample_stats": _group(fit.stats, ("chain", "draw")),
         "sampler_state": _group(fit.state),
         "observed_data": _group({name: array for name, array in fit.data.items() if name in fit.run.observed}),
@@ -88,3 +103,11 @@ def load(path: PathLike, model: Model | None = None) -> Fit:
         name: tuple(value) if isinstance(value, list) else value for name, value in record["run"].items()
     }
     return Fit(draws, stats, observed | constant, Run(**run), record["converged"], record["warnings"], state, model)
+
+
+def is_interrupted(path: PathLike) -> bool:
+    """Whether this is a fit that Ctrl-C cut short."""
+    try:
+        return load(path).run.interrupted
+    except InputError:
+        return False

@@ -5,9 +5,10 @@ from statistics import NormalDist
 
 import numpy as np
 
-from jaxbugs.errors import element_label, listing
-from jaxbugs.model.model import IMPOSSIBLE
+from jaxbugs.errors import listing
+from jaxbugs.model.model import AT_CUTOFF, IMPOSSIBLE
 from jaxbugs.results.diagnostics import COLUMNS, Table
+from jaxbugs.results.run import Run
 
 MIN_ESS = 400
 MAX_RHAT = 1.01
@@ -32,39 +33,41 @@ def judge(
     values: Mapping[str, np.ndarray],
     statistics: Mapping[str, np.ndarray],
     table: Table,
-    parameters: Sequence[str],
+    run: Run,
     automatic: bool,
-    first: int,
 ) -> tuple[bool, list[str]]:
-    """Whether the fit converged, and the warnings. `automatic` says that the number of draws was left to jaxbugs.
-
-    Labels count from `first`.
-    """
+    """Whether the fit converged, and the warnings. `automatic` says that the number of draws was left to jaxbugs."""
     chains, draws = statistics["lp"].shape
+    if run.interrupted:
+        advice = "Resume the run, or extend the fit."
+    elif automatic:
+        advice = (
+            "More draws are unlikely to help: check that the data can tell the parameters apart, or firm up the priors."
+        )
+    else:
+        advice = "Leave draws unset, or raise it, or extend the fit."
+    notes = [f"Sampling was interrupted after {draws} draws a chain."] * run.interrupted
     if draws < 4:
-        return False, [f"With {draws} draws a chain, convergence cannot be judged. Leave draws unset."]
+        return False, [f"With {draws} draws a chain, convergence cannot be judged. {advice}", *notes]
     rows = np.concatenate([array.reshape(-1, len(COLUMNS)) for array in table.values()])
     ess, rhat = np.minimum(rows[:, _BULK], rows[:, _TAIL]), rows[:, _RHAT]
     disagreeing, scarce = rhat >= _rhat_limit(ess, chains), ess < MIN_ESS
-    faults = _stuck_chains(values, parameters)
+    faults = _stuck_chains(values, run.parameters)
     if np.any(statistics.get(IMPOSSIBLE, False)):
         faults.append(
             "No values of the discrete states were found that the model and the data both allow. Look for data that "
             "contradict the model, or give inits for the states."
         )
+    if np.any(statistics.get(AT_CUTOFF, False)):  # a run that is left to finish starts again with wider windows
+        faults.append("A count came near the top of the window that it was summed over. Sample again, with more draws.")
     if disagreeing.any() or scarce.any():
-        advice = (
-            "More draws are unlikely to help: check that the data can tell the parameters apart, or firm up the priors."
-            if automatic
-            else "Leave draws unset, or raise it."
-        )
-        faults += _mixing_faults(values, rows, disagreeing, scarce, advice, first)
-    notes = _undefined_quantities(values, table)
+        faults += _mixing_faults(values, rows, disagreeing, scarce, advice, run)
+    notes += _undefined_quantities(values, table)
     if (diverging := statistics["diverging"]).any():
         count = f"{diverging.sum()} of {diverging.size} transitions diverged"
         if too_divergent(diverging, np.nan_to_num(np.fmin.reduce(ess))):
             faults.append(
-                f"{count}{_where_divergent(values, parameters, diverging, first)}, so part of the posterior may be "
+                f"{count}{_where_divergent(values, diverging, run)}, so part of the posterior may be "
                 "missed. Give random effects named priors, so that they can be reparameterised; declare every bound as "
                 "a support; or firm up vague priors on scales."
             )
@@ -87,12 +90,12 @@ def _rhat_limit(ess: np.ndarray, chains: int) -> np.ndarray:
     return np.clip(np.sqrt(1 + chi_squared * (df + 1) / df / folded_ess), MAX_RHAT, 1.03)
 
 
-def _locate(values: Mapping[str, np.ndarray], row: int, first: int) -> tuple[str, np.ndarray]:
+def _locate(values: Mapping[str, np.ndarray], row: int, run: Run) -> tuple[str, np.ndarray]:
     """The label and the draws of one row of the table."""
     for name, array in values.items():
         if row < (size := array[0, 0].size):
             index = np.unravel_index(row, array.shape[2:])
-            return element_label(name, index, first), array[:, :, *index].astype(float)
+            return run.label(name, index), array[:, :, *index].astype(float)
         row -= size
     raise IndexError(row)
 
@@ -117,18 +120,18 @@ def _mixing_faults(
     disagreeing: np.ndarray,
     scarce: np.ndarray,
     advice: str,
-    first: int,
+    run: Run,
 ) -> list[str]:
     def others(flags: np.ndarray) -> str:
         return f" (and {flags.sum() - 1} more)" if flags.sum() > 1 else ""
 
     if disagreeing.any():
         row = int(np.argmax(np.where(disagreeing, rows[:, _RHAT], 0)))
-        label, draws = _locate(values, row, first)
+        label, draws = _locate(values, row, run)
         start = f"The chains disagree about {label}{others(disagreeing)}: R-hat is {rows[row, _RHAT]:.3f}."
         return [f"{start} {_explain_disagreement(draws) or advice}"]
     ess = np.where(scarce, np.minimum(rows[:, _BULK], rows[:, _TAIL]), np.inf)
-    label, _ = _locate(values, int(ess.argmin()), first)
+    label, _ = _locate(values, int(ess.argmin()), run)
     return [f"{label}{others(scarce)} has only {ess.min():.0f} effective draws, and needs {MIN_ESS}. {advice}"]
 
 
@@ -150,11 +153,9 @@ def _explain_disagreement(draws: np.ndarray) -> str | None:
     return None
 
 
-def _where_divergent(
-    values: Mapping[str, np.ndarray], parameters: Sequence[str], diverging: np.ndarray, first: int
-) -> str:
+def _where_divergent(values: Mapping[str, np.ndarray], diverging: np.ndarray, run: Run) -> str:
     """Names the parameter that is most unusual where the divergences happened."""
-    own = {name: values[name] for name in parameters}
+    own = {name: values[name] for name in run.parameters}
     shares = []
     for array in own.values():
         rows = array.reshape(diverging.size, -1)
@@ -162,7 +163,7 @@ def _where_divergent(
         shares.append(((rows < typical).mean(0) + (rows <= typical).mean(0)) / 2)
     share = np.concatenate(shares)
     row = int(np.abs(share - 0.5).argmax())
-    return f", mostly where {_locate(own, row, first)[0]} is {'small' if share[row] < 0.5 else 'large'}"
+    return f", mostly where {_locate(own, row, run)[0]} is {'small' if share[row] < 0.5 else 'large'}"
 
 
 def _undefined_quantities(values: Mapping[str, np.ndarray], table: Table) -> list[str]:

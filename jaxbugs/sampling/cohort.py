@@ -21,6 +21,7 @@ class Cohort(NamedTuple):
     metric: Metric
     tuning: Tuning
     iteration: np.ndarray
+    warmup: np.ndarray  # transitions before the first draw that is kept
     evaluations: np.ndarray  # of the density, by all chains together
     restarts: np.ndarray  # of chains that were stranded far from the posterior
 
@@ -34,6 +35,17 @@ class Cohort(NamedTuple):
         for record in (self.state, self.centring, self.metric, self.tuning):
             parts |= record._asdict()
         return {name: np.array(array[index]) for name, array in parts.items()}
+
+    def restored(self, snapshot: dict[str, np.ndarray]) -> "Cohort":
+        """This cohort of one, standing where `snapshot` says."""
+        saved = {name: array[None] for name, array in snapshot.items()}
+        records = {name: getattr(self, name) for name in ("state", "centring", "metric", "tuning")}
+        return self._replace(
+            seeds=saved["seeds"],
+            iteration=saved["iteration"],
+            discrete={name: saved[name] for name in self.discrete},
+            **{name: record._make(saved[field] for field in record._fields) for name, record in records.items()},
+        )
 
     def tuned(self, **values: Any) -> "Cohort":
         changes = {name: np.full_like(getattr(self.tuning, name), value) for name, value in values.items()}

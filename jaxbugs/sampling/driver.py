@@ -5,7 +5,7 @@ what they need.
 """
 
 import importlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -17,16 +17,18 @@ from jaxbugs.model.binding import BoundModel
 from jaxbugs.model.model import AT_CUTOFF, IMPOSSIBLE, INTERNAL, Values
 from jaxbugs.results import verdict
 from jaxbugs.results.diagnostics import Table, tabulate
-from jaxbugs.results.fit import Fit, Run
+from jaxbugs.results.fit import Fit
+from jaxbugs.results.run import Run
 from jaxbugs.sampling.cohort import Cohort, stack, take
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.kernels.base import Kernel
+from jaxbugs.sampling.kernels.blocks import Sweep
 from jaxbugs.sampling.kernels.hmc import Hmc
 from jaxbugs.sampling.kernels.nuts import MAX_DEPTH, Nuts
 from jaxbugs.sampling.kernels.slice import Slice
 from jaxbugs.sampling.options import Options
 from jaxbugs.sampling.starts import find_starts, gather
-from jaxbugs.sampling.warmup import DEFAULT_WARMUP, warm_up
+from jaxbugs.sampling.warmup import DEFAULT_WARMUP, rough_coordinates, slice_across, warm_up
 
 # The budget of one data set when `draws` is unset.
 MAX_DRAWS = 32_000
@@ -51,16 +53,9 @@ class Attempt(NamedTuple):
 
 
 class Driver:
-    def __init__(
-        self,
-        engine: Engine,
-        options: Options,
-        bounds: Sequence[BoundModel],
-        names: Sequence[str],
-        announce: Callable[[str, int], None],
-    ) -> None:
-        """`names` choose the random streams. `announce` is told of each phase and its number of transitions."""
-        self.engine, self.options, self.bounds, self.announce = engine, options, bounds, announce
+    def __init__(self, engine: Engine, options: Options, bounds: Sequence[BoundModel], names: Sequence[str]) -> None:
+        """`names` choose the random streams."""
+        self.engine, self.options, self.bounds, self.announce = engine, options, bounds, engine.watch.announce
         self.structure = engine.structure
         self.stored = options.stored(self.structure)
         self.reported = options.monitor or self.structure.model.traits.reported or self.stored
@@ -87,6 +82,17 @@ class Driver:
                 importlib.import_module("pandas")  # for the summary that usually follows: this wait is free
             yield from self._warm_up(Attempt(kernel), cohort)
 
+    def extend(self, fit: Fit) -> Fit:
+        """The fit, with as many more draws as the options ask for."""
+        run, sliced = fit.run, fit.state.get("sliced")
+        plain: dict[str, Kernel] = {"nuts": Nuts(), "hmc": Hmc(), "slice": Slice()}
+        kernel = plain[run.kernel.removesuffix("+gibbs")] if sliced is None else slice_across(sliced)
+        counts = {name: np.array([getattr(run, name)]) for name in ("warmup", "evaluations", "restarts")}
+        cohort = gather(self.bounds, self.generators, self.options.chains).restored(fit.state)._replace(**counts)
+        kept = stack([Kept({name: fit.draws[name] for name in self.stored if name in fit.draws}, fit.stats)])
+        cohort, kept, table = self._round(kernel, cohort, self.options.first_draws, kept)
+        return self._finish(kernel, cohort, kept, table, 0)
+
     def _first_kernel(self) -> Kernel:
         if self.options.kernel == "slice":
             return Slice()
@@ -107,8 +113,8 @@ class Driver:
     def _sample(self, attempt: Attempt, cohort: Cohort, kept: Kept | None) -> Iterator[tuple[int, Fit]]:
         """One round: the first draws, or as many again as there are."""
         had = 0 if kept is None else kept.statistics["lp"].shape[2]
-        cohort, kept = self._draw(attempt.kernel, cohort, had or self.options.first_draws, kept)
-        table = tabulate({name: kept.values[name] for name in self.judged})
+        cohort = cohort if had else cohort._replace(warmup=cohort.iteration)
+        cohort, kept, table = self._round(attempt.kernel, cohort, had or self.options.first_draws, kept)
         plans = self._plan(attempt, cohort, kept, table)
         for index in np.flatnonzero(plans == "finish"):
             yield int(cohort.member[index]), self._finish(attempt.kernel, cohort, kept, table, index)
@@ -132,7 +138,7 @@ class Driver:
         ess, rhat = verdict.worst(table)
         mixed = (ess >= verdict.MIN_ESS) & (rhat < verdict.MAX_RHAT)
         last_round = kept.statistics["n_steps"].sum((1, 2))
-        affordable = cohort.evaluations + last_round < MAX_EVALUATIONS
+        affordable = (cohort.evaluations + last_round < MAX_EVALUATIONS) & (not self.engine.watch.stopping)
         stored_bytes = sum(array[0].nbytes for array in jax.tree.leaves(kept))
         # Doubling twice more without any sign of reaching the target is enough to tell that it will not be reached.
         hopeful = (draws < 4000) | (ess * MAX_DRAWS / draws > verdict.MIN_ESS / 2)
@@ -146,26 +152,35 @@ class Driver:
         affordable &= ~kept.statistics.get(AT_CUTOFF, np.zeros((1, 1, 1), bool)).any((1, 2))  # it will be fitted again
         return np.select([reason & affordable for reason in reasons.values()], list(reasons), "finish")
 
-    def _draw(self, kernel: Kernel, cohort: Cohort, count: int, earlier: Kept | None) -> tuple[Cohort, Kept]:
+    def _round(self, kernel: Kernel, cohort: Cohort, count: int, earlier: Kept | None) -> tuple[Cohort, Kept, Table]:
+        """`count` more draws, and the summary of all of them."""
         thin = self.options.thin
         self.announce(f"sampling ({kernel.name})", count * thin)
         parts = [] if earlier is None else [earlier]
-        block = int(np.clip(_BLOCK_CELLS // (self.options.chains * self.structure.size * thin), 1, 1000))
+        block = int(np.clip(_BLOCK_CELLS // (self.options.chains * (self.structure.size + 8 * thin)), 1, 1000))
         for done in range(0, count, block):
             first = cohort.iteration
-            cohort, window = self.engine.advance(kernel, cohort, min(block, count - done) * thin, adapt=False)
-            between = {name: array.reshape(*array.shape[:2], -1, thin) for name, array in window.statistics.items()}
+            cohort, window = self.engine.advance(kernel, cohort, min(block, count - done) * thin, False, thin)
+            if not (drawn := window.positions.shape[2]):
+                break
+            between = {
+                name: array[..., : drawn * thin].reshape(*array.shape[:2], drawn, thin)
+                for name, array in window.statistics.items()
+            }
             statistics = {name: array[..., -1] for name, array in between.items()} | {
                 "diverging": between["diverging"].any(-1),
                 "n_steps": between["n_steps"].sum(-1).astype(np.int64),
                 "reached_max_treedepth": (between["n_steps"].max(-1) >= 2**MAX_DEPTH - 1) & (kernel in (Nuts(), Hmc())),
             }
-            thinned = jax.tree.map(lambda array: array[:, :, thin - 1 :: thin], (window.positions, window.discrete))
-            values = self._generate(cohort, thinned, first)
+            values = self._generate(cohort, (window.positions, window.discrete), first)
             flags = {name: values.pop(name) for name in (AT_CUTOFF, IMPOSSIBLE) if name in values}
             parts.append(Kept(values, statistics | flags))
+            if self.engine.watch.stopping:
+                break
+        if not parts:
+            raise KeyboardInterrupt
         joined = jax.tree.map(lambda *arrays: np.concatenate(arrays, 2), *parts) if len(parts) > 1 else parts[0]
-        return cohort, joined
+        return cohort, joined, tabulate({name: joined.values[name] for name in self.judged})
 
     def _generate(
         self, cohort: Cohort, draws: tuple[np.ndarray, Values], first: np.ndarray | int
@@ -184,20 +199,11 @@ class Driver:
         values = {name: kept.values[name][index, :, :, *cells[name]] for name in self.stored if name in kept.values}
         statistics = {name: array[index].copy() for name, array in kept.statistics.items()}
         own_table = {name: table[name][index, *cells[name]] for name in self.judged}
-        first_index = self.structure.model.traits.first_index
-        converged, warnings = verdict.judge(
-            {name: values[name] for name in self.judged},
-            statistics,
-            own_table,
-            tuple(self.structure.blocks),
-            options.draws is None,
-            first_index,
-        )
         run = Run(
             kernel=kernel.name + "+gibbs" * bool(self.structure.model.sweep),
             device=str(self.engine.placement),
             seed=options.seed,
-            warmup=int(cohort.iteration[index]) - statistics["lp"].shape[1] * options.thin,
+            warmup=int(cohort.warmup[index]),
             thin=options.thin,
             evaluations=int(cohort.evaluations[index]),
             restarts=int(cohort.restarts[index]),
@@ -205,9 +211,14 @@ class Driver:
             parameters=tuple(self.structure.blocks),
             observed=tuple(bound.arrays.observed),
             reported=self.reported,
-            first_index=first_index,
+            first_index=self.structure.model.traits.first_index,
             widening=bound.request.widening,
+            factors=bound.factors,
+            interrupted=self.engine.watch.stopping,
         )
+        judged = {name: values[name] for name in self.judged}
+        converged, warnings = verdict.judge(judged, statistics, own_table, run, options.draws is None)
+        sliced = {"sliced": rough_coordinates(kernel, self.structure.size)} if isinstance(kernel, Sweep) else {}
         return Fit(
             draws=values,
             stats=statistics,
@@ -215,7 +226,7 @@ class Driver:
             run=run,
             converged=converged,
             warnings=bound.warnings + warnings,
-            state=cohort.snapshot(index),
+            state=cohort.snapshot(index) | sliced,
             model=bound.model,
             table=own_table,
         )

@@ -17,7 +17,8 @@ from jaxbugs.sampling import programs
 from jaxbugs.sampling.cohort import Cohort, pool
 from jaxbugs.sampling.kernels.base import Kernel, State
 from jaxbugs.sampling.placement import Placement, Program
-from jaxbugs.sampling.programs import STATISTICS, Climb, Evaluation, Setting, Walked, Walker
+from jaxbugs.sampling.programs import STATISTICS, Climb, Evaluation, Setting, Trace, Walked, Walker
+from jaxbugs.sampling.watch import Watch
 
 _KEPT_PROGRAMS = 64
 _TINY_MODEL = 10_000  # cells
@@ -28,7 +29,7 @@ _programs_lock = threading.Lock()
 
 
 class Window(NamedTuple):
-    """A run of transitions, as (data set, chain, draw, ...)."""
+    """A run of transitions, as (data set, chain, draw, ...). Its statistics are never thinned."""
 
     positions: np.ndarray
     scores: np.ndarray | None
@@ -37,11 +38,10 @@ class Window(NamedTuple):
 
 
 class Engine:
-    def __init__(self, structure: Structure, placement: Placement, tick: Callable[[int], None]) -> None:
-        """`tick` is told of each run of transitions, between compiled calls."""
+    def __init__(self, structure: Structure, placement: Placement, watch: Watch | None = None) -> None:
         self.structure = structure
         self.placement = placement
-        self._tick = tick
+        self.watch = watch or Watch()
         self._seconds_each = structure.cost * 1e-7
         lanes = placement.width if placement.vectorised else 1
         self._capacity = int(np.clip(min(2**17, 2**25 // placement.width) // structure.size, 4, 250))
@@ -53,17 +53,25 @@ class Engine:
             kernel, self._setting(cohort), (self._walkers(cohort, False), np.zeros_like(cohort.seeds, np.int64))
         )
 
-    def advance(self, kernel: Kernel, cohort: Cohort, count: int, adapt: bool) -> tuple[Cohort, Window]:
-        """`count` transitions of every chain. With `adapt`, each chain tunes a step size, and scores are kept."""
-        setting, walker, traces = self._setting(cohort), self._walkers(cohort, adapt), []
-        remaining = count
-        while remaining:
-            turns = int(np.clip(_CALL_SECONDS / self._seconds_each, 1, min(remaining, self._capacity)))
-            lanes = walker, np.full(cohort.seeds.shape, turns)
-            program = self._walk_program(kernel, setting, lanes).ready()
-            began = time.perf_counter()
-            state, discrete, step_size, trace = program(setting, lanes, functools.partial(_trim, turns, adapt))
-            self._seconds_each = max((time.perf_counter() - began) / turns, self._seconds_each / 8)
+    def advance(self, kernel: Kernel, cohort: Cohort, count: int, adapt: bool, thin: int = 1) -> tuple[Cohort, Window]:
+        """`count` transitions of every chain, or fewer after Ctrl-C, with the positions of every `thin`-th.
+
+        With `adapt`, each chain tunes a step size, and scores are kept.
+        """
+        watch, step = self.watch, f"{count} transitions of {kernel} from {cohort.iteration}"
+        # A resumed run takes over the recorded metric, which another computer might have factored differently.
+        learned = cohort._replace(arrays=None)  # type: ignore[arg-type]
+        cohort = watch.once(step, learned, lambda: learned)._replace(arrays=cohort.arrays)
+        setting, walker, traces, done = self._setting(cohort), self._walkers(cohort, adapt), [], 0
+        while done < count and not (done and watch.stopping):
+            state, discrete, step_size, trace = watch.once(
+                f"after {done}",
+                (walker.state, walker.discrete, 0, Trace(0, 0 if adapt else None, 0, walker.discrete)),
+                functools.partial(
+                    self._walk, kernel, setting, walker, count - done, adapt, slice(~done % thin, None, thin)
+                ),
+            )
+            turns = trace.statistics.shape[2]
             walker = walker._replace(
                 state=state,
                 discrete=discrete,
@@ -72,20 +80,31 @@ class Engine:
                 adapted=walker.adapted + turns,
             )
             traces.append(trace)
-            remaining -= turns
-            self._tick(turns)
+            done += turns
+            watch.advanced(turns, are_draws=not adapt)
         whitened, scores, table, visited = jax.tree.map(lambda *parts: np.concatenate(parts, 2), *traces)
         metric, statistics = cohort.metric, dict(zip(STATISTICS, np.moveaxis(table, -1, 0), strict=True))
         positions = metric.colour(pool(whitened)).reshape(whitened.shape) + walker.origin[:, :, None]
+        last = walker.origin + metric.colour(state.position) if done % thin else positions[:, :, -1].copy()
         cohort = cohort._replace(
-            state=State(positions[:, :, -1].copy(), state.log_density, metric.colour_scores(state.gradient)),
+            state=State(last, state.log_density, metric.colour_scores(state.gradient)),
             discrete=discrete,
-            iteration=cohort.iteration + count,
+            iteration=cohort.iteration + done,
             evaluations=cohort.evaluations + statistics["n_steps"].sum((1, 2)).astype(np.int64),
         )
         return cohort, Window(
             positions, metric.colour_scores(pool(scores)).reshape(scores.shape) if adapt else None, statistics, visited
         )
+
+    def _walk(self, kernel: Kernel, setting: Setting, walker: Walker, most: int, adapt: bool, kept: slice) -> Walked:
+        """One compiled call."""
+        turns = int(np.clip(_CALL_SECONDS / self._seconds_each, 1, min(most, self._capacity)))
+        lanes = walker, np.full(walker.seed.shape, turns)
+        program = self._walk_program(kernel, setting, lanes).ready()
+        began = time.perf_counter()
+        walked = program(setting, lanes, functools.partial(_trim, turns, kept, adapt))
+        self._seconds_each = max((time.perf_counter() - began) / turns, self._seconds_each / 8)
+        return walked
 
     def climb(self, arrays: Arrays, lanes: Climb, with_gradient: bool) -> tuple[State, np.ndarray]:
         return self._program(programs.climb, (with_gradient,), arrays, lanes)(arrays, lanes)
@@ -160,8 +179,9 @@ class Engine:
             return _programs[key]
 
 
-def _trim(turns: int, with_scores: bool, results: Walked) -> Walked:
-    """Only the rows that a call filled."""
+def _trim(turns: int, kept: slice, with_scores: bool, results: Walked) -> Walked:
+    """Only the rows that a call filled, and of the large ones only those that are `kept`."""
     state, discrete, step_size, trace = results
-    trace = trace if with_scores else trace._replace(gradients=None)
-    return state, discrete, step_size, jax.tree.map(lambda rows: rows[:, :turns], trace)
+    filled = jax.tree.map(lambda rows: rows[:, :turns], trace if with_scores else trace._replace(gradients=None))
+    thinned = jax.tree.map(lambda rows: rows[:, kept], filled)
+    return state, discrete, step_size, thinned._replace(statistics=filled.statistics)

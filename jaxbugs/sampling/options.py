@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jaxbugs.errors import InputError, require_count, require_memory, unknown_name
+from jaxbugs.errors import InputError, require_count, unknown_name
+from jaxbugs.memory import require_memory
 from jaxbugs.model.model import INTERNAL
 from jaxbugs.model.structure import Structure
+from jaxbugs.results.identity import digest
 
 KERNELS = ("auto", "nuts", "hmc", "slice")
 DEFAULT_CHAINS = 4
@@ -31,6 +33,13 @@ class Options:
     def first_draws(self) -> int:
         return FIRST_DRAWS if self.draws is None else self.draws
 
+    def settings(self) -> dict[str, Any]:
+        """All that must stay the same when a run is resumed, in a form that JSON holds."""
+        return {name: getattr(self, name) for name in ("seed", "chains", "draws", "warmup", "thin", "kernel")} | {
+            "monitor": self.monitor and list(self.monitor),
+            "inits": list(map(digest, self.inits)),
+        }
+
     def stored(self, structure: Structure) -> tuple[str, ...]:
         """Every parameter, and the derived quantities that are monitored."""
         for name in self.monitor or ():
@@ -45,7 +54,7 @@ class Options:
         """For one data set's first round of draws, with the copies made while they are gathered."""
         shapes = {name: block.shape for name, block in structure.blocks.items()} | structure.derived
         cells = sum(math.prod(shapes[name]) // (4 if name in INTERNAL else 1) for name in self.stored(structure)) + 8
-        return 8 * self.chains * (2 * self.first_draws * cells + self.thin * 4 * structure.size)
+        return 8 * self.chains * (2 * self.first_draws * cells + self.thin * 16)
 
     def require_memory(self, structure: Structure) -> None:
         advice = "Keep fewer draws (with thin= for a long run), or leave large derived quantities out of monitor=."
@@ -54,14 +63,14 @@ class Options:
 
 def check_options(
     *,
-    seed: int | None,
-    chains: int | None,
-    draws: int | None,
-    warmup: int | None,
-    thin: int,
-    kernel: str,
-    inits: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None,
-    monitor: str | Iterable[str] | None,
+    seed: int | None = None,
+    chains: int | None = None,
+    draws: int | None = None,
+    warmup: int | None = None,
+    thin: int = 1,
+    kernel: str = "auto",
+    inits: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    monitor: str | Iterable[str] | None = None,
 ) -> Options:
     if kernel not in KERNELS:
         raise unknown_name("kernel", kernel, KERNELS)

@@ -1,20 +1,23 @@
 """`jb.sample`: one model, one data set."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError
+from jaxbugs.errors import DataWarning, InputError
+from jaxbugs.files import PathLike
 from jaxbugs.model.binding import BoundModel, bind
 from jaxbugs.model.model import AT_CUTOFF, Model, Request
 from jaxbugs.results.fit import Fit
+from jaxbugs.sampling.checkpoint import Job
 from jaxbugs.sampling.driver import Driver
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.options import Options, check_options
 from jaxbugs.sampling.placement import find_devices, place
-from jaxbugs.sampling.progress import ProgressBar
+from jaxbugs.sampling.supervision import supervise
+from jaxbugs.sampling.watch import Watch
 
 
 def sample(
@@ -29,11 +32,15 @@ def sample(
     kernel: str = "auto",
     inits: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     monitor: str | Iterable[str] | None = None,
+    output: PathLike | None = None,
+    overwrite: bool = False,
     device: Any = "auto",
     vectorize: bool | None = None,
     progress: bool | None = None,
 ) -> Fit:
     """Draw from the posterior. If the result is not to be trusted, `fit.converged` is False and a warning says why.
+
+    Ctrl-C stops the run and returns the draws so far.
 
     Args:
         data: a mapping from names to numbers or arrays, or a DataFrame. NaN in an observed array means missing.
@@ -45,6 +52,8 @@ def sample(
         kernel: "nuts", "hmc", "slice", or "auto" to choose by what warm-up sees.
         inits: starting values, as one dict for all chains or a list of dicts for the first ones.
         monitor: the names to report. Parameters are stored in any case; other derived quantities are not.
+        output: a netCDF file for the fit. The run keeps a checkpoint beside it, from which the same call resumes.
+        overwrite: replace an earlier `output`, and any checkpoint of another run.
         device: "cpu", "gpu", a `jax.Device`, or "auto" to choose by the size of the job.
         vectorize: run the chains in step under vmap. Unset, a GPU does, and a CPU gives each chain a core.
         progress: show a bar. Unset, it is shown in a terminal or a notebook.
@@ -55,29 +64,27 @@ def sample(
     bound = bind(model, data, Request(options.monitor))
     for note in bound.warnings:
         warnings.warn(note, DataWarning, stacklevel=2)
-    with ProgressBar(progress) as bar:
-        fit = fit_alone(bound, "", options, device, vectorize, bar.announce, bar.tick)
-    if not fit.converged:
-        warnings.warn(" ".join(fit.warnings[len(bound.warnings) :]), ConvergenceWarning, stacklevel=2)
-    return fit
+    job = Job(bound, options, has_seed=seed is not None)
+    return supervise(
+        job, lambda options, watch: fit_alone(bound, options, watch, "", device, vectorize), output, overwrite, progress
+    )
 
 
 def fit_alone(
     bound: BoundModel,
-    name: str,
     options: Options,
-    device: Any,
-    vectorize: bool | None,
-    announce: Callable[[str, int], None],
-    tick: Callable[[int], None],
+    watch: Watch,
+    name: str = "",
+    device: Any = "auto",
+    vectorize: bool | None = None,
 ) -> Fit:
     while True:
         options.require_memory(bound.structure)
         placement = place(find_devices(device, bound.structure.cost * options.chains), vectorize, options.chains)
-        [(_, fit)] = Driver(Engine(bound.structure, placement, tick), options, [bound], [name], announce).run()
+        [(_, fit)] = Driver(Engine(bound.structure, placement, watch), options, [bound], [name]).run()
         if isinstance(fit, str):
             raise InputError(fit)
-        if not (wider := widened(bound, fit)):
+        if fit.run.interrupted or not (wider := widened(bound, fit)):
             return fit
         bound = wider
 

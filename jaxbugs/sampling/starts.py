@@ -51,6 +51,7 @@ def gather(bounds: Sequence[BoundModel], generators: Sequence[np.random.Generato
         metric=diagonal_metric(np.ones((count, 1, structure.size)), structure.dense_size),
         tuning=Tuning(np.full(count, 0.5 * structure.size**-0.25), np.full(count, np.pi / 2), np.full(count, 5)),
         iteration=np.zeros(count, np.int64),
+        warmup=np.zeros(count, np.int64),
         evaluations=np.zeros(count, np.int64),
         restarts=np.zeros(count, np.int64),
     )
@@ -124,7 +125,7 @@ def find_starts(
 
 def scattered_starts(bound: BoundModel, seed: int, count: int = 4) -> np.ndarray:
     """Plausible positions that lie far apart, for an optimiser."""
-    engine = Engine(bound.structure, place(find_devices("auto", 0), False, count), lambda turns: None)
+    engine = Engine(bound.structure, place(find_devices("auto", 0), False, count))
     generators = [noise.stream(seed, "")]
     cohort, failures = find_starts(engine, gather([bound], generators, count), [bound], generators, [], True)
     if failures:

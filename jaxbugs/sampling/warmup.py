@@ -46,7 +46,7 @@ def warm_up(
         if number >= 2 and suspect.any() and kernel == Nuts():
             jumps = put(np.zeros((cohort.size, len(rough)), bool), suspect, find_jumps(engine, take(cohort, suspect)))
             if (stepped := jumps.any(1)).any():
-                yield from warm_up(engine, options, _slice_across(jumps.any(0)), take(cohort, stepped), effort)
+                yield from warm_up(engine, options, slice_across(jumps.any(0)), take(cohort, stepped), effort)
                 if stepped.all():
                     return
                 cohort, window = take((cohort, window), ~stepped)
@@ -82,7 +82,7 @@ def _learn(
     return cohort, (change > np.log(4)) | (cohort.restarts > before.restarts) | slow
 
 
-def _slice_across(rough: np.ndarray) -> Kernel:
+def slice_across(rough: np.ndarray) -> Kernel:
     if rough.all():
         return Slice()
     smooth, stepped = (tuple(np.flatnonzero(chosen).tolist()) for chosen in (~rough, rough))

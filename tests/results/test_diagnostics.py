@@ -5,6 +5,9 @@ from scipy import signal
 
 from jaxbugs.results import verdict
 from jaxbugs.results.diagnostics import COLUMNS, describe, tabulate
+from jaxbugs.results.run import Run
+
+RUN = Run("nuts", "cpu", 1, 0, 1, 0, 0, "", ("x",), (), ("x",), 0, 0)
 
 
 def series(chains, length):
@@ -35,7 +38,7 @@ def test_diagnostics_agree_with_arviz(shape):
 
 def judged(draws):
     statistics = dict.fromkeys(("lp", "diverging", "reached_max_treedepth"), np.zeros(draws.shape, bool))
-    return verdict.judge({"x": draws}, statistics, {"x": tabulate({"x": draws[None]})["x"][0]}, ["x"], True, 0)
+    return verdict.judge({"x": draws}, statistics, {"x": tabulate({"x": draws[None]})["x"][0]}, RUN, True)
 
 
 def test_a_stuck_chain_never_looks_healthy():
