@@ -67,6 +67,33 @@ class BoundModel:
         return jax.tree.map(jnp.asarray, self.arrays)
 
 
+class _Outlines:
+    """The structures of one model, each traced once."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.factors: dict[Any, set[str]] = {}
+        self._constants: dict[Any, tuple[str, ...]] = {}
+        self._structures: dict[Any, Structure] = {}
+
+    def of(self, data: Data) -> Structure:
+        model, shapes = self.model, tuple((name, array.shape, array.dtype.kind) for name, array in data.items())
+
+        def key() -> Any:
+            return shapes, *((name, data[name].tobytes()) for name in self._constants.get(shapes, ()))
+
+        if (structure := self._structures.get(key())) is None:
+            structure = outline(model, data)
+            if not model.traits.is_checked:
+                structure.graph.refuse_column_broadcast()
+            self._constants[shapes] = tuple(structure.constants)
+            self._structures[key()] = structure
+        return structure
+
+
+_lasting_outlines = functools.lru_cache(maxsize=64)(_Outlines)
+
+
 class Binder:
     """Binds one model to many data sets, and traces it once for each set of shapes and constants."""
 
@@ -74,9 +101,7 @@ class Binder:
         if not isinstance(model, Model):
             raise InputError(f"The model must be a jb.Model, not {type(model).__name__}.")
         self.model, self.request = model, request or Request()
-        self._constants: dict[Any, tuple[str, ...]] = {}
-        self._factors: dict[Any, set[str]] = {}
-        self._structures: dict[Any, Structure] = {}
+        self._outlines = functools.cache(_Outlines)
 
     def __call__(self, data: Data) -> BoundModel:
         model, prepared, warnings, translate_inits, factors = self.model.specialise(data, self.request)
@@ -99,28 +124,16 @@ class Binder:
 
     def _outline_with_factors(self, model: Model, data: Data) -> tuple[Structure, Data]:
         """The structure, and the data with codes for each entry that the model turns out to read as a factor."""
-        factors = self._factors.setdefault((model, *((name, array.dtype.kind) for name, array in data.items())), set())
+        # A compiled model is pure. One in Python may read a global that has changed since the last binding.
+        outlines = (_lasting_outlines if model.traits.is_checked else self._outlines)(model)
+        factors = outlines.factors.setdefault(tuple((name, array.dtype.kind) for name, array in data.items()), set())
         while True:
             try:
-                return self._outline(model, coded := with_codes(data, tried := sorted(factors))), coded
+                return outlines.of(coded := with_codes(data, tried := sorted(factors))), coded
             except NotCoded as read:
                 if read.entry in tried or read.entry not in data:
                     raise
                 factors.add(read.entry)
-
-    def _outline(self, model: Model, data: Data) -> Structure:
-        shapes = model, *((name, array.shape, array.dtype.kind) for name, array in data.items())
-
-        def key() -> Any:
-            return shapes, *((name, data[name].tobytes()) for name in self._constants.get(shapes, ()))
-
-        if (structure := self._structures.get(key())) is None:
-            structure = outline(model, data)
-            if not model.traits.is_checked:
-                structure.graph.refuse_column_broadcast()
-            self._constants[shapes] = tuple(structure.constants)
-            self._structures[key()] = structure
-        return structure
 
 
 def bind(model: Model, data: Any, request: Request | None = None) -> BoundModel:

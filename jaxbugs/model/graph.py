@@ -1,5 +1,6 @@
 """Reads a traced model: its identity, its cost, and the mistakes that JAX would let pass in silence."""
 
+import functools
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
@@ -85,18 +86,21 @@ class Graph:
             math.prod(shape_of(output)) for equation, _ in _equations(self.jaxpr.eqns) for output in equation.outvars
         )
 
+    @functools.cached_property
     def primitives(self) -> set[str]:
         return {equation.primitive.name for equation, _ in _equations(self.jaxpr.eqns)}
 
     def digest(self, context: str) -> str:
         """A hash of the computation and its constants, which inputs that go unused do not affect."""
         digest = hashlib.sha256(context.encode())
-        numbers: dict[Any, int] = {}
+        names: dict[Any, str] = {}
 
         def name(variable: Any) -> str:
             if isinstance(variable, Literal):
                 return np.asarray(variable.val).tobytes().hex()
-            return f"{self.labels.get(variable)}{numbers.setdefault(variable, len(numbers))}{variable.aval}"
+            if variable not in names:
+                names[variable] = f"{self.labels.get(variable)}{len(names)}{variable.aval}"
+            return names[variable]
 
         def absorb(closed: Any) -> None:
             jaxpr = getattr(closed, "jaxpr", closed)

@@ -24,21 +24,30 @@ def tabulate(values: Mapping[str, np.ndarray]) -> Table:
     count, chains, draws = next(iter(values.values())).shape[:3]
     width = max(1, _BLOCK_CELLS // (chains * draws))
     flat = {name: array.reshape(count, chains, draws, math.prod(array.shape[3:])) for name, array in values.items()}
-    table = {name: np.empty((count, array.shape[3], len(COLUMNS))) for name, array in flat.items()}
+    # Each call has a cost of its own, so quantities that are too few to fill one go together.
+    few = [name for name, array in flat.items() if count * array.shape[3] < width]
+    groups = [[name] for name in flat if name not in few] + [few] * bool(few)
+    arrays = [np.concatenate([flat[n] for n in names], 3) if len(names) > 1 else flat[names[0]] for names in groups]
+    tables = [np.empty((count, array.shape[3], len(COLUMNS))) for array in arrays]
 
-    def fill(task: tuple[str, slice, slice]) -> None:
-        name, data_sets, quantities = task
-        block = np.ascontiguousarray(flat[name][data_sets, :, :, quantities].transpose(0, 3, 1, 2), dtype=float)
-        table[name][data_sets, quantities] = describe(block.reshape(-1, chains, draws)).reshape(*block.shape[:2], -1)
+    def fill(task: tuple[int, slice, slice]) -> None:
+        group, data_sets, quantities = task
+        block = np.ascontiguousarray(arrays[group][data_sets, :, :, quantities].transpose(0, 3, 1, 2), dtype=float)
+        tables[group][data_sets, quantities] = describe(block.reshape(-1, chains, draws)).reshape(*block.shape[:2], -1)
 
     tasks = []
-    for name, array in flat.items():
+    for group, array in enumerate(arrays):
         together = max(1, width // max(array.shape[3], 1))
         for first in range(0, count, together):
             tasks += [
-                (name, slice(first, first + together), slice(i, i + width)) for i in range(0, array.shape[3], width)
+                (group, slice(first, first + together), slice(i, i + width)) for i in range(0, array.shape[3], width)
             ]
     thread_map(fill, tasks)
+    table: Table = {}
+    for names, rows in zip(groups, tables, strict=True):
+        table |= zip(
+            names, np.split(rows, np.cumsum([flat[name].shape[3] for name in names[:-1]], dtype=int), 1), strict=True
+        )
     return {name: table[name].reshape(count, *array.shape[3:], len(COLUMNS)) for name, array in values.items()}
 
 

@@ -8,6 +8,7 @@ from jaxbugs.sampling.cohort import Cohort, pool, put, take
 from jaxbugs.sampling.engine import Engine, Window
 from jaxbugs.sampling.metric import add_low_rank, fit_metric
 from jaxbugs.sampling.starts import negligible
+from jaxbugs.threads import one_blas_thread
 
 _LONG_TRAJECTORY = 40  # steps, beyond which a low-rank metric may pay for itself
 
@@ -36,6 +37,7 @@ def centred(by_chain: np.ndarray) -> np.ndarray:
     return pool(by_chain - np.einsum("bcni->bci", by_chain)[:, :, None] / by_chain.shape[2])
 
 
+@one_blas_thread()
 def refit(engine: Engine, cohort: Cohort, window: Window, rough: np.ndarray) -> Cohort:
     """Fit the centring, then the metric of the new coordinates, and guess their step size."""
     if engine.structure.centring_size and not rough.any():
@@ -62,7 +64,7 @@ def _recentre(engine: Engine, cohort: Cohort, window: Window) -> tuple[Cohort, W
     steeper for one that lies on a ridge with other parameters, which non-centring would bend.
     """
     rows, discrete = jax.tree.map(pool, (window.positions, window.discrete))
-    _, effects, scores = engine.evaluate(cohort, rows, discrete, cohort.centring)
+    _, effects, scores, _ = engine.evaluate(cohort, rows, discrete, cohort.centring)
     with np.errstate(all="ignore"):
         mean, pull = effects.mean(1), scores.mean(1)
         slope = scores.std(1) / effects.std(1)
@@ -99,6 +101,7 @@ def rescue_stranded(cohort: Cohort, window: Window) -> tuple[Cohort, Window]:
     return cohort._replace(state=state, discrete=discrete, restarts=cohort.restarts + stranded.sum(1)), window
 
 
+@one_blas_thread()
 def integration_time(cohort: Cohort, window: Window) -> np.ndarray:
     """HMC's mean time: a quarter period of the widest direction, or of what NUTS's U-turns suggest."""
     steps, sizes = window.statistics["n_steps"], window.statistics["step_size"]

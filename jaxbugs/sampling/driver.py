@@ -4,7 +4,6 @@ A single fit is a batch of one. After each round the data sets that are done ret
 what they need.
 """
 
-import importlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -69,7 +68,7 @@ class Driver:
         kernel = self._first_kernel()
         cohort = gather(self.bounds, self.generators, self.options.chains)
         self.announce("compiling", 0)
-        program = self.engine.prepare(kernel, cohort)
+        self.engine.prepare(kernel, cohort)
         cohort, failures = find_starts(
             self.engine, cohort, self.bounds, self.generators, self.options.inits, kernel != Slice()
         )
@@ -78,8 +77,6 @@ class Driver:
             self._generate(
                 cohort, jax.tree.map(lambda array: array[:, :, None], (cohort.state.position, cohort.discrete)), 0
             )  # compiles while the kernel does
-            if not program.is_ready:
-                importlib.import_module("pandas")  # for the summary that usually follows: this wait is free
             yield from self._warm_up(Attempt(kernel), cohort)
 
     def extend(self, fit: Fit) -> Fit:
@@ -234,7 +231,7 @@ class Driver:
 
 def gradient_obstacle(bound: BoundModel) -> str | None:
     """Why JAX cannot differentiate the density, if it cannot."""
-    if not any(name == "while" or "callback" in name for name in bound.structure.graph.primitives()):
+    if not any(name == "while" or "callback" in name for name in bound.structure.graph.primitives):
         return None
     try:
         jax.eval_shape(jax.grad(bound.unconstrained_log_prob), np.zeros(bound.size))

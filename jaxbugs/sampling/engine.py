@@ -14,14 +14,16 @@ from jaxbugs.model.centring import Centring
 from jaxbugs.model.model import Values
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.sampling import programs
+from jaxbugs.sampling.ascent import Start
 from jaxbugs.sampling.cohort import Cohort, pool
 from jaxbugs.sampling.kernels.base import Kernel, State
 from jaxbugs.sampling.placement import Placement, Program
-from jaxbugs.sampling.programs import STATISTICS, Climb, Evaluation, Setting, Trace, Walked, Walker
+from jaxbugs.sampling.programs import STATISTICS, Evaluation, Setting, Trace, Walked, Walker
 from jaxbugs.sampling.watch import Watch
+from jaxbugs.threads import one_blas_thread
 
 _KEPT_PROGRAMS = 64
-_TINY_MODEL = 10_000  # cells
+_TINY_MODEL = 50_000  # cells
 _CALL_SECONDS = 0.5  # between chances to show progress or to be interrupted
 
 _programs: OrderedDict[Any, Program] = OrderedDict()
@@ -44,14 +46,14 @@ class Engine:
         self.watch = watch or Watch()
         self._seconds_each = structure.cost * 1e-7
         lanes = placement.width if placement.vectorised else 1
-        self._capacity = int(np.clip(min(2**17, 2**25 // placement.width) // structure.size, 4, 250))
+        longest = 1000 if placement.width == 1 and structure.size < 30 else 250  # every call zeroes all the rows
+        self._capacity = int(np.clip(min(2**17, 2**25 // placement.width) // structure.size, 4, longest))
         self._rows = max(1, (2**23 if placement.on_cpu else 2**31) // (structure.cost * lanes))
 
-    def prepare(self, kernel: Kernel, cohort: Cohort) -> Program:
+    def prepare(self, kernel: Kernel, cohort: Cohort) -> None:
         """Start compiling a kernel for cohorts shaped like this one."""
-        return self._walk_program(
-            kernel, self._setting(cohort), (self._walkers(cohort, False), np.zeros_like(cohort.seeds, np.int64))
-        )
+        lanes = self._walkers(cohort, False), np.zeros_like(cohort.seeds, np.int64)
+        self._walk_program(kernel, self._setting(cohort), lanes)
 
     def advance(self, kernel: Kernel, cohort: Cohort, count: int, adapt: bool, thin: int = 1) -> tuple[Cohort, Window]:
         """`count` transitions of every chain, or fewer after Ctrl-C, with the positions of every `thin`-th.
@@ -84,17 +86,18 @@ class Engine:
             watch.advanced(turns, are_draws=not adapt)
         whitened, scores, table, visited = jax.tree.map(lambda *parts: np.concatenate(parts, 2), *traces)
         metric, statistics = cohort.metric, dict(zip(STATISTICS, np.moveaxis(table, -1, 0), strict=True))
-        positions = metric.colour(pool(whitened)).reshape(whitened.shape) + walker.origin[:, :, None]
+        with one_blas_thread():
+            positions = metric.colour(pool(whitened)).reshape(whitened.shape) + walker.origin[:, :, None]
+            scores = metric.colour_scores(pool(scores)).reshape(scores.shape) if adapt else None
+            gradient = metric.colour_scores(state.gradient)
         last = walker.origin + metric.colour(state.position) if done % thin else positions[:, :, -1].copy()
         cohort = cohort._replace(
-            state=State(last, state.log_density, metric.colour_scores(state.gradient)),
+            state=State(last, state.log_density, gradient),
             discrete=discrete,
             iteration=cohort.iteration + done,
             evaluations=cohort.evaluations + statistics["n_steps"].sum((1, 2)).astype(np.int64),
         )
-        return cohort, Window(
-            positions, metric.colour_scores(pool(scores)).reshape(scores.shape) if adapt else None, statistics, visited
-        )
+        return cohort, Window(positions, scores, statistics, visited)
 
     def _walk(self, kernel: Kernel, setting: Setting, walker: Walker, most: int, adapt: bool, kept: slice) -> Walked:
         """One compiled call."""
@@ -106,14 +109,25 @@ class Engine:
         self._seconds_each = max((time.perf_counter() - began) / turns, self._seconds_each / 8)
         return walked
 
-    def climb(self, arrays: Arrays, lanes: Climb, with_gradient: bool) -> tuple[State, np.ndarray]:
-        return self._program(programs.climb, (with_gradient,), arrays, lanes)(arrays, lanes)
-
     def evaluate(self, cohort: Cohort, positions: np.ndarray, discrete: Values, centring: Centring) -> Evaluation:
         """Positions (data set, row, coordinate) of the cohort's centring, evaluated under `centring`."""
-        return self._map_rows(
-            programs.evaluate, (), (cohort.arrays, cohort.centring, centring), (positions, discrete), 20
-        )
+        once = np.ones(positions.shape[:2], np.int64)
+        standing = Start(positions, np.zeros_like(positions), once.astype(np.uint64), once)
+        return self._evaluate(cohort, standing, discrete, centring, True)
+
+    def climb(self, cohort: Cohort, starts: Start, with_gradient: bool) -> tuple[State, np.ndarray]:
+        """Where each ascent ends, and the log of a rough scale there."""
+        chains = np.arange(starts.seed.shape[1]) % cohort.seeds.shape[1]
+        discrete = {name: states[:, chains] for name, states in cohort.discrete.items()}
+        reached = self._evaluate(cohort, starts, discrete, cohort.centring, with_gradient)
+        return reached.state, reached.log_spread
+
+    def _evaluate(
+        self, cohort: Cohort, starts: Start, discrete: Values, centring: Centring, with_gradient: bool
+    ) -> Evaluation:
+        shared = cohort.arrays, cohort.centring, centring
+        block = 8 if self.placement.vectorised else int(np.clip(2**18 // self.structure.cost, 1, 50))
+        return self._map_rows(programs.evaluate, (with_gradient,), shared, (starts, discrete), block)
 
     def generate(
         self,
@@ -125,9 +139,8 @@ class Engine:
         seeds: np.ndarray,
     ) -> dict[str, np.ndarray]:
         """Parameters and derived quantities, for positions (data set, chain, draw, coordinate)."""
-        values = self._map_rows(
-            programs.generate, (names,), (arrays, centring), jax.tree.map(pool, (positions, discrete, seeds)), 500
-        )
+        rows = jax.tree.map(pool, (positions, discrete, seeds))
+        values = self._map_rows(programs.generate, (names,), (arrays, centring), rows, 500)
         return {name: rows.reshape(seeds.shape + rows.shape[2:]) for name, rows in zip(names, values, strict=True)}
 
     @staticmethod
@@ -155,28 +168,40 @@ class Engine:
         data_sets, count = jax.tree.leaves(rows)[0].shape[:2]
         block = min(most, self._rows)
         blocks = -(-count // block)
-        order = np.minimum(np.arange(blocks * block), count - 1) if count % block else slice(None)
-        lanes = jax.tree.map(lambda array: array[:, order].reshape(data_sets, blocks, block, *array.shape[2:]), rows)
-        results = self._program(function, options, shared, lanes, by_rows=True)(shared, lanes)
-        return jax.tree.map(lambda array: pool(array)[:, :count], results)
 
-    def _program(
-        self, function: Callable[..., Any], options: tuple, shared: Any, lanes: Any, by_rows: bool = False
-    ) -> Program:
+        def lay_out(array: np.ndarray) -> np.ndarray:
+            if spare := -count % block:  # an ascent of no turns is free, and any other row must be a valid one
+                filler = array[:, [-1] * spare] * (function is not programs.evaluate)
+                array = np.concatenate([array, filler], 1)
+            return array.reshape(data_sets, blocks, block, *array.shape[2:])
+
+        lanes = jax.tree.map(lay_out, rows)
+        program = self._program(function, options, shared, lanes)
+        return jax.tree.map(lambda array: pool(array)[:, :count], program(shared, lanes))
+
+    def _program(self, function: Callable[..., Any], options: tuple, shared: Any, lanes: Any) -> Program:
         shapes = [array.shape[1:] for array in jax.tree.leaves(shared)] + [a.shape[2:] for a in jax.tree.leaves(lanes)]
         key = (self.structure.fingerprint, self.placement, function, options, *shapes)
         with _programs_lock:
             if key not in _programs:
-                bound = functools.partial(function, self.structure, *options)
-                mapped = jax.vmap(bound, (None, 0)) if by_rows else bound
-                brief = (
-                    function is not programs.walk and self.structure.cost < _TINY_MODEL and not self.placement.batched
-                )
-                _programs[key] = Program(self.placement, mapped, shared, lanes, self.structure.cost, brief)
+                _programs[key] = self._compile(function, options, shared, lanes)
                 if len(_programs) > _KEPT_PROGRAMS:
                     _programs.popitem(last=False)
             _programs.move_to_end(key)
             return _programs[key]
+
+    def _compile(self, function: Callable[..., Any], options: tuple, shared: Any, lanes: Any) -> Program:
+        structure, bound = self.structure, functools.partial(function, self.structure, *options)
+        brief = structure.cost < _TINY_MODEL and not self.placement.batched
+        mapped: Callable[..., Any]
+        if function is programs.walk:
+            mapped, brief = bound, False
+        elif function is programs.evaluate and not self.placement.vectorised:
+            brief &= not structure.centring_size
+            mapped = lambda shared, rows: jax.lax.map(functools.partial(bound, shared), rows)  # noqa: E731
+        else:
+            mapped = jax.vmap(bound, (None, 0))
+        return Program(self.placement, mapped, shared, lanes, structure.cost, brief)
 
 
 def _trim(turns: int, kept: slice, with_scores: bool, results: Walked) -> Walked:

@@ -115,10 +115,6 @@ class Program:
             _compile, lowered, options if placement.on_cpu and cost < _SMALL_MODEL else None
         )
 
-    @property
-    def is_ready(self) -> bool:
-        return self._compiled.done()
-
     def ready(self) -> "Program":
         self._compiled.result()
         return self

@@ -14,8 +14,9 @@ from jaxbugs.model.centring import Centring
 from jaxbugs.model.model import SAMPLED, Values, derive
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
+from jaxbugs.sampling.ascent import Start, ascend
 from jaxbugs.sampling.hoisting import hoist
-from jaxbugs.sampling.kernels.base import Chance, Kernel, State, Target, Tuning, choose, set_row
+from jaxbugs.sampling.kernels.base import Chance, Kernel, State, Target, Tuning, set_row
 from jaxbugs.sampling.metric import Metric
 
 TARGET_ACCEPTANCE = 0.85
@@ -115,59 +116,38 @@ def walk(structure: Structure, kernel: Kernel, capacity: int, setting: Setting, 
     return lax.fori_loop(np.int64(0), count, transition, (walker.state, walker.discrete, walker.step_size, empty))
 
 
-class Climb(NamedTuple):
-    start: Array
-    free: Array  # 1 for coordinates that may move, 0 for those that the user set
-    seed: Array
-    count: Array
-
-
-def climb(structure: Structure, with_gradient: bool, arrays: Arrays, lane: Climb) -> tuple[State, Array]:
-    """A noisy ascent: the last point with a finite density, and a rough scale for each coordinate.
-
-    Rprop follows only the sign of the gradient, so scale does not matter to it. Each gradient is taken about one
-    conditional standard deviation from the centre, which keeps random effects from collapsing into a spike.
-    """
-    import optax
-
-    target = _target(structure, arrays, None, with_gradient, {})
-    optimiser = optax.scale_by_rprop(0.1, min_step_size=1e-10, max_step_size=1e7)
-    counters = lax.iota(np.int64, structure.size)
-
-    def ascend(turn: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        centre, log_spread, steps, last = carry
-        shake = (2 * noise.uniform(lane.seed, counters + turn * structure.size) - 1) * np.sqrt(3) * (turn > 0)
-        point = centre + lane.free * lax.exp(log_spread) * shake
-        state = State(point, *target(point, {}))
-        finite = lax.is_finite(state.log_density + jnp.sum(state.gradient))
-        last = choose(finite, state, last)
-        # After a step into an impossible region, go back, and report a reversal so that the steps shrink.
-        _, steps = optimiser.update(lax.select(finite, lax.sign(state.gradient), -steps.prev_updates), steps)
-        centre = lax.select(finite, centre + lane.free * steps.prev_updates, last.position)
-        wanted = lax.select(finite, -lax.log(lax.max(lax.abs(state.gradient), 1.0)), log_spread - 3)
-        return centre, 0.8 * log_spread + 0.2 * wanted, steps, last
-
-    nowhere = State(lane.start, np.float64(-np.inf), jnp.zeros_like(lane.start))
-    initial = (lane.start, jnp.full_like(lane.start, -2.0), optimiser.init(lane.start), nowhere)
-    _, log_spread, _, last = lax.fori_loop(np.int64(0), lane.count, ascend, initial)
-    return last, log_spread
-
-
 class Evaluation(NamedTuple):
     state: State
     effects: Array  # the recentred parameters, on their own unconstrained scale
     effect_scores: Array  # the score of all that lies below each
+    log_spread: Array  # of each coordinate, after an ascent
 
 
-def evaluate(structure: Structure, shared: tuple[Arrays, Centring, Centring], row: tuple[Array, Values]) -> Evaluation:
-    """A position of the old centring with its discrete states, evaluated under the new one."""
-    (arrays, old, new), position = shared, row[0]
-    arrays = arrays.with_states(row[1])
-    position, effects = density.change_centring(structure, arrays, position, old, new)
-    log_density, (gradient, scores) = jax.value_and_grad(
-        lambda point, nudge: density.free_log_prob(structure, arrays, point, new, nudge), (0, 1)
-    )(position, jnp.zeros_like(effects))
-    return Evaluation(State(position, log_density, gradient), effects, scores)
+def evaluate(
+    structure: Structure, with_gradient: bool, shared: tuple[Arrays, Centring, Centring], row: tuple[Start, Values]
+) -> Evaluation:
+    """A position of the old centring, evaluated under the new one. Where the two are the same, it may ascend first.
+
+    One program serves both ends, since compiling the density is most of a small fit's time.
+    """
+    (arrays, old, new), (start, discrete) = shared, row
+    arrays, no_nudge = arrays.with_states(discrete), jnp.zeros(structure.centring_size)
+    position, effects = start.position, no_nudge
+    if structure.centring_size:
+        position, effects = density.change_centring(structure, arrays, position, old, new)
+
+    def log_density(point: Array, nudge: Array) -> Array:
+        return density.free_log_prob(structure, arrays, point, new, nudge)
+
+    def at(point: Array) -> tuple[State, Array]:
+        if not with_gradient:
+            return State(point, log_density(point, None), jnp.zeros_like(point)), no_nudge
+        height, (gradient, scores) = jax.value_and_grad(log_density, (0, 1))(point, no_nudge)
+        return State(point, height, gradient), scores
+
+    at_once = hoist(at, np.zeros(structure.size)) if structure.model.traits.has_states else at
+    state, scores, log_spread = ascend(at_once, no_nudge, start._replace(position=position))
+    return Evaluation(state, effects, scores, log_spread)
 
 
 def generate(

@@ -18,12 +18,12 @@ from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.supports import Support
 from jaxbugs.model.validation import explain_infinite
 from jaxbugs.model.values import Data, as_array, require_numbers
+from jaxbugs.sampling.ascent import Start
 from jaxbugs.sampling.cohort import Cohort, put, stack, take
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.kernels.base import State, Tuning
 from jaxbugs.sampling.metric import diagonal_metric
 from jaxbugs.sampling.placement import find_devices, place
-from jaxbugs.sampling.programs import Climb
 
 _LEAST_STARTS = 8
 _ASCENT_STEPS = 100
@@ -83,7 +83,7 @@ def find_starts(
                 block, is_open = structure.blocks[name], np.isnan(value)
                 free[member, chain, block.span] = is_open.ravel() if block.shape == block.free_shape else is_open.any()
 
-    def scatter(member: int, radius: float) -> Climb:
+    def scatter(member: int, radius: float) -> Start:
         points = generators[member].uniform(-radius, radius, (starts, structure.size))
         points[1::2] = -points[:-1:2]  # mirrored pairs cannot all fall on one side
         try:
@@ -92,23 +92,23 @@ def find_starts(
         except InputError as error:
             failures[member] = str(error)
         counts = np.where(free[member].any(-1) & with_gradient, _ASCENT_STEPS, 1)
-        return Climb(points, free[member], noise.new_seeds(generators[member], starts), counts)
+        return Start(points, free[member], noise.new_seeds(generators[member], starts), counts)
 
     first = stack([scatter(member, _RADII[0]) for member in cohort.member])
-    state, log_spread = engine.climb(cohort.arrays, first, with_gradient)
+    state, log_spread = engine.climb(cohort, first, with_gradient)
     for radius in _RADII[1:]:
         lost = ~np.isfinite(state.log_density)
         again = (lost[:, : len(inits)].any(1) | ((~lost).sum(1) < chains)) & ~np.isin(cohort.member, list(failures))
         if not again.any():
             break
         lanes = stack([scatter(member, radius) for member in cohort.member[again]])
-        retried = put((state, log_spread), again, engine.climb(take(cohort.arrays, again), lanes, with_gradient))
+        retried = put((state, log_spread), again, engine.climb(take(cohort, again), lanes, with_gradient))
         state, log_spread = put((state, log_spread), lost, take(retried, lost))
 
     for member in np.flatnonzero(~np.isfinite(state.log_density).all(1)):
         lost = np.flatnonzero(~np.isfinite(state.log_density[member]))
         if member not in failures and (lost[0] < len(inits) or len(lost) == starts):
-            reason = explain_infinite(structure, bounds[member].arrays, first.start[member, lost[0]])
+            reason = explain_infinite(structure, bounds[member].arrays, first.position[member, lost[0]])
             where = f"at the inits of chain {lost[0]}" if lost[0] < len(inits) else "at any starting point tried"
             failures[int(member)] = f"The log density is not finite {where}. {reason}"
 
@@ -118,7 +118,7 @@ def find_starts(
     cohort = cohort._replace(
         state=jax.tree.map(lambda array: array[rows, chosen], state),
         metric=diagonal_metric(scale, structure.dense_size),
-        evaluations=first.count.sum(1),
+        evaluations=first.turns.sum(1),
     )
     return take(cohort, ~np.isin(cohort.member, list(failures))), failures
 

@@ -20,7 +20,7 @@ _WINDOWS = ((10, 5), (15, 5), (25, 6), (50, 7), (100, 8))
 _FINAL_WINDOW = 50  # tunes the step size alone
 _EXTRA_WINDOWS = 6
 DEFAULT_WARMUP = sum(count for count, _ in _WINDOWS) + _FINAL_WINDOW
-_HMC_WORK = 2e9  # cells that NUTS would touch in sampling, from which compiling HMC as well pays
+_HMC_SAVING = 2e9  # cells of work in sampling, from which compiling HMC as well pays
 
 
 def rough_coordinates(kernel: Kernel, size: int) -> np.ndarray:
@@ -105,7 +105,8 @@ def _choose_kernel(
     if options.kernel == "auto" and kernel == Nuts():
         late = {name: values[..., count // 3 :] for name, values in window.statistics.items()}
         transitions = options.job_size * options.chains * options.first_draws * options.thin
-        worthwhile = engine.structure.cost * late["n_steps"].mean((1, 2)) * transitions > _HMC_WORK
+        saved = engine.structure.cost / 10 + 40 * engine.structure.size  # a step: some gradients, and all of the tree
+        worthwhile = saved * late["n_steps"].mean((1, 2)) * transitions > _HMC_SAVING
         use_hmc = (worthwhile | engine.placement.vectorised) & ~late["diverging"].any((1, 2))
     for chosen, part in ((use_hmc, Hmc()), (~use_hmc, kernel)):
         if chosen.any():

@@ -120,4 +120,4 @@ def test_a_long_linear_predictor_and_links_that_are_fused():
     density, gradient = jax.jit(jax.value_and_grad(bound.log_prob))(p)
     below, exact, above = (Oracle(text, data | p | {"s": 0.3 + shift}).log_density() for shift in (-1e-6, 0, 1e-6))
     assert density == pytest.approx(exact) and gradient["s"] == pytest.approx((above - below) / 2e-6)
-    assert "dot_general" in bound.structure.graph.primitives()
+    assert "dot_general" in bound.structure.graph.primitives
