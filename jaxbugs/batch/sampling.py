@@ -1,6 +1,7 @@
 """`jb.sample_batch`: one model, or several, over many data sets."""
 
 import contextlib
+import re
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -85,7 +86,7 @@ def sample_batch(
     }
     results = {}
     for title, (binder, bounds, failed) in prepared.items():
-        folder = None if output is None else Folder(output if title is None else Path(output, safe_name(str(title))))
+        folder = None if output is None else Folder(output if title is None else Path(output, _folder_name(str(title))))
         with folder.claimed() if folder else contextlib.nullcontext(), ProgressBar(progress) as bar:
             bar.announce(f"fitting {title or 'data sets'}", len(data_sets))
             results[title] = fits = _fit_all(job, binder, bounds, failed, folder, bar)
@@ -176,3 +177,9 @@ def _fit_all(
             raise
         fits.failed |= {name: INTERRUPTED for name in bounds if name not in fits and name not in fits.failed}
     return fits
+
+
+def _folder_name(title: str) -> str:
+    """A model's own name where that is safe on every system, so that users can type it."""
+    is_plain = re.fullmatch(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9_]{1,40}", title)
+    return title if is_plain else safe_name(title)

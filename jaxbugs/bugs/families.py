@@ -1,6 +1,6 @@
 """The distributions of the BUGS language, as a table onto those of `jaxbugs.dist`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -170,9 +170,14 @@ def _without_leading_ones(array: Array, rank: int) -> Array:
     return array.reshape(array.shape[ones:])
 
 
+def both_sides(sides: tuple[bool, bool], bounds: Sequence[Array]) -> tuple[Array, Array]:
+    """The lower and the upper bound, from those that are present."""
+    return bounds[0] if sides[0] else None, bounds[-1] if sides[1] else None
+
+
 def limit(is_renormalised: bool, sides: tuple[bool, bool], base: Distribution, *bounds: Array) -> Distribution:
-    given = iter(_without_leading_ones(bound, 0) for bound in bounds)
-    return (Truncated if is_renormalised else Restricted)(base, *(next(given) if side else None for side in sides))
+    lower, upper = both_sides(sides, [_without_leading_ones(bound, 0) for bound in bounds])
+    return (Truncated if is_renormalised else Restricted)(base, lower, upper)
 
 
 def fill(distribution: Distribution, like: Array) -> Distribution:

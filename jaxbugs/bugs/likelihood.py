@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxbugs.bugs import functions
 from jaxbugs.bugs.distributions import Joined
-from jaxbugs.bugs.families import FAMILIES
+from jaxbugs.bugs.families import FAMILIES, both_sides
 from jaxbugs.bugs.lowering import Cells
 from jaxbugs.bugs.program import Node, constant, defer
 from jaxbugs.bugs.roles import Piece, Role
@@ -61,10 +61,7 @@ def _log_prob(
 
 
 def _log_mass(sides: tuple[bool, bool], distribution: Distribution, *bounds: Array) -> Array:
-    given = iter(bounds)
-    return jnp.broadcast_to(
-        distribution.log_mass(*(next(given) if side else None for side in sides)), distribution.shape
-    )
+    return jnp.broadcast_to(distribution.log_mass(*both_sides(sides, bounds)), distribution.shape)
 
 
 def trick_of(piece: Piece, law: Law) -> str | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxbugs.bugs import values
 from jaxbugs.bugs.distributions import OrderedWithin
-from jaxbugs.bugs.families import FAMILIES, OBSERVABLE_FUNCTIONS
+from jaxbugs.bugs.families import FAMILIES, OBSERVABLE_FUNCTIONS, both_sides
 from jaxbugs.bugs.layout import Layout
 from jaxbugs.bugs.likelihood import counted_terms, entry_of, term_of, trick_of
 from jaxbugs.bugs.lowering import Cells
@@ -269,8 +269,7 @@ class Target:
 
 
 def _support(kind: type[Support], shape: Shape, sides: tuple[bool, bool], *bounds: Array) -> Support:
-    given = iter(bounds)
-    lower, upper = (next(given) if side else None for side in sides)
+    lower, upper = both_sides(sides, bounds)
     if kind is Ordered:
         return OrderedWithin(Interval(lower, upper, shape))
     return kind(shape) if kind.event_ndim else Interval(lower, upper, shape)

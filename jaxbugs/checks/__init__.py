@@ -1,7 +1,7 @@
 """Does the model fit, and which model is better? Everything here follows from the model's likelihood."""
 
 from jaxbugs.checks.averaging import average
-from jaxbugs.checks.batches import accuracy, dic, loo, p_value, predictive_loss, waic
+from jaxbugs.checks.batches import accuracy, dic, loo, p_value, predict, predictive_loss, waic
 from jaxbugs.checks.calibration import calibrate
 from jaxbugs.checks.comparison import compare
 from jaxbugs.checks.cross_validation import kfold
@@ -9,7 +9,6 @@ from jaxbugs.checks.deviances import deviance
 from jaxbugs.checks.elpd import log_likelihood
 from jaxbugs.checks.estimates import huber, maximum_likelihood, posterior_mode
 from jaxbugs.checks.likelihood_ratios import bayes_factor, likelihood_ratio, profile
-from jaxbugs.checks.prediction import predict
 from jaxbugs.checks.quantities import derive
 from jaxbugs.checks.replicates import prior_predictive, replicate
 from jaxbugs.checks.review import review

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxbugs.checks import closeness, deviances, elpd, p_values
+from jaxbugs.checks import closeness, deviances, elpd, p_values, prediction
 from jaxbugs.checks.posterior import Posterior, posterior_of, request_of
 from jaxbugs.errors import InputError, ReliabilityWarning, listing
 from jaxbugs.model.binding import Binder
@@ -88,3 +88,16 @@ predictive_loss = _also_for_batches(closeness.predictive_loss, "g", "p", "d")
 dic = _also_for_batches(deviances.dic, "dic", "pd", "mean_deviance")
 waic = _also_for_batches(elpd.waic, "elpd", "se", "p", "ic")
 loo = _also_for_batches(elpd.loo, "elpd", "se", "p", "ic")
+
+
+@functools.wraps(prediction.predict)
+def predict(fit: Any, *arguments: Any, **options: Any) -> Any:
+    if not isinstance(fit, Fits):
+        return prediction.predict(fit, *arguments, **options)
+    posterior = posteriors_of(fit, padded=False)
+
+    def compute(name: Hashable) -> Rows:
+        result = prediction.predict(posterior(name), *arguments, **options)
+        return result.to_frame().reset_index(drop=result.mean.ndim < 2), result.warnings
+
+    return each_data_set(list(fit), fit.by, compute)

@@ -12,9 +12,10 @@ import pandas as pd
 from jaxbugs.checks.optimum import Maximiser, Objective, Optimum, maximiser
 from jaxbugs.checks.posterior import Posterior
 from jaxbugs.checks.prediction import source_of
-from jaxbugs.errors import ConvergenceWarning, InputError, element_label, listing
+from jaxbugs.errors import ConvergenceWarning, InputError, listing
 from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel, bind
+from jaxbugs.model.factors import Labeller
 from jaxbugs.model.model import Model, Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
@@ -32,8 +33,9 @@ class Estimate:
     position: np.ndarray = field(repr=False)
 
     def summary(self) -> pd.DataFrame:
+        labeller = Labeller(self.point.bound.factors, self.point.structure.model.traits.first_index)
         rows = {
-            element_label(name, cell, self.point.structure.model.traits.first_index): (value[cell], self.se[name][cell])
+            labeller.one(name, cell): (value[cell], self.se[name][cell])
             for name, value in self.values.items()
             for cell in np.ndindex(value.shape)
         }

@@ -1,6 +1,6 @@
 """Bayesian p-values: how often a statistic of the replicates reaches that of the observations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,7 +45,7 @@ class _Layout:
         self.seen = ~np.isnan(posterior.bound.arrays.observed[name])
         self.axis = None if sum_over is None else require_axis("sum_over", sum_over, name, self.seen.shape)
         present = self.seen if self.axis is None else self.seen.any(self.axis)
-        self.shape = present.shape
+        self.shape, self.by = present.shape, by
         self.groups: Groups = find_groups(by, {name: present}, posterior.bound.data)
         self.is_whole = by is None and bool(present.all())
         cells = np.flatnonzero(present)
@@ -134,53 +134,87 @@ def p_value(
         sum_over: an axis of y to total first, such as the visits to each site.
         q: the probability of "quantile".
     """
-    posterior = posterior_of(fit, seed).given_states()
+    [result] = p_values(posterior_of(fit, seed), [statistic], var, by, sum_over, q)
+    if isinstance(result, InputError):
+        raise result
+    return result
+
+
+def p_values(
+    posterior: Posterior,
+    statistics: Sequence[Any],
+    var: str | None,
+    by: By,
+    sum_over: int | None = None,
+    q: float = 0.5,
+) -> list[PValue | InputError]:
+    """From one pass over the replicates, which take most of the time. A statistic that fails gives its error."""
+    posterior = posterior.given_states()
     name = posterior.variable(var, "A p-value")
     layout = _Layout(posterior, name, by, sum_over)
-    function = built_in(statistic, q) if isinstance(statistic, str) else statistic
-    if not callable(function):
-        raise InputError(f"A statistic is a name or a function T(y, p, data), not {statistic!r}.")
-    title = statistic if isinstance(statistic, str) else getattr(statistic, "__name__", "T").replace("<lambda>", "T")
-    own = None if isinstance(statistic, str) else _UserStatistic(function, posterior, layout)
-    with_mean = takes_mean(function)
-
-    def evaluate(y: np.ndarray, mean: np.ndarray, span: slice) -> np.ndarray:
-        if own:
-            return layout.apply(lambda cells: own(y, mean, span, cells))
-        arrays = (y, mean) if with_mean else (y,)
-        return layout.apply(lambda cells: function(*(layout.pick(array, cells) for array in arrays)))
-
-    y = layout.totals(posterior.bound.arrays.observed[name].reshape(1, -1))
-    count, groups, size = posterior.count, layout.groups, layout.seen.size
-    batch = np.arange(count) * min(_BATCHES, count) // count
-    above, below = np.zeros((batch[-1] + 1, len(groups.labels))), np.zeros(len(groups.labels))
-    kept, span = np.empty((2, count, len(below))) if count * len(below) <= _KEPT_VALUES else None, slice(0, 0)
+    tallies = [_Tally(statistic, q, posterior, name, layout) for statistic in statistics]
+    with_mean, size = any(takes_mean(tally.function) for tally in tallies), layout.seen.size
+    y, span = layout.totals(posterior.bound.arrays.observed[name].reshape(1, -1)), slice(0, 0)
+    errors: dict[_Tally, InputError] = {}
     for chunk in posterior.chunks(replicated_cells, (name,), with_mean):
         span, rows = slice(span.stop, span.stop + chunk.shape[1]), np.ascontiguousarray(chunk.T)
-        mean = layout.totals(rows[:, size:]) if with_mean else y
-        observed, replicated = np.broadcast_arrays(
-            evaluate(y, mean, span), evaluate(layout.totals(rows[:, :size]), mean, span)
-        )
-        _refuse_nan(title, name, observed, replicated, groups, by)
-        tied = np.isclose(replicated, observed, rtol=_TIE, atol=0)
-        np.add.at(above, batch[span], tied | (replicated > observed))
-        below += np.sum(tied | (replicated < observed), 0)
-        if kept is not None:
-            kept[:, span] = observed, replicated
+        replicates, mean = layout.totals(rows[:, :size]), layout.totals(rows[:, size:]) if with_mean else y
+        for tally in (tally for tally in tallies if tally not in errors):
+            try:
+                tally.add(y, replicates, mean, span)
+            except InputError as error:
+                errors[tally] = error
+        if len(errors) == len(tallies):
+            break
+    return [errors.get(tally) or tally.result(posterior.cautions()) for tally in tallies]
 
-    value, at_most = above.sum(0) / count, below / count
-    spread = np.var(above / np.bincount(batch)[:, None], 0) / max(len(above) - 1, 1)
-    pairs = (None, None) if kept is None else kept[..., 0 if by is None else slice(None)]
-    return PValue(
-        statistic=title,
-        value=labelled(value, groups, by),
-        at_most=labelled(at_most, groups, by),
-        mcse=labelled(np.sqrt(np.maximum(spread, np.maximum(value * (1 - value), 1 / count) / count)), groups, by),
-        misfit=labelled(np.minimum(value, at_most) < MISFIT, groups, by),
-        observed=pairs[0],
-        replicated=pairs[1],
-        warnings=posterior.cautions(),
-    )
+
+class _Tally:
+    """How often one statistic of the replicates lies above and below that of the observations."""
+
+    def __init__(self, statistic: Any, q: float, posterior: Posterior, name: str, layout: _Layout) -> None:
+        is_built_in = isinstance(statistic, str)
+        self.function = built_in(statistic, q) if is_built_in else statistic
+        if not callable(self.function):
+            raise InputError(f"A statistic is a name or a function T(y, p, data), not {statistic!r}.")
+        self.title = statistic if is_built_in else getattr(statistic, "__name__", "T").replace("<lambda>", "T")
+        self.own = None if is_built_in else _UserStatistic(self.function, posterior, layout)
+        self.name, self.layout, count, groups = name, layout, posterior.count, len(layout.groups.labels)
+        self.batch = np.arange(count) * min(_BATCHES, count) // count
+        self.above, self.below = np.zeros((self.batch[-1] + 1, groups)), np.zeros(groups)
+        self.kept = np.empty((2, count, groups)) if count * groups <= _KEPT_VALUES else None
+
+    def add(self, y: np.ndarray, replicates: np.ndarray, mean: np.ndarray, span: slice) -> None:
+        observed, replicated = np.broadcast_arrays(*(self._of(values, mean, span) for values in (y, replicates)))
+        _refuse_nan(self.title, self.name, observed, replicated, self.layout.groups, self.layout.by)
+        tied = np.isclose(replicated, observed, rtol=_TIE, atol=0)
+        np.add.at(self.above, self.batch[span], tied | (replicated > observed))
+        self.below += np.sum(tied | (replicated < observed), 0)
+        if self.kept is not None:
+            self.kept[:, span] = observed, replicated
+
+    def _of(self, y: np.ndarray, mean: np.ndarray, span: slice) -> np.ndarray:
+        layout, own = self.layout, self.own
+        if own:
+            return layout.apply(lambda cells: own(y, mean, span, cells))
+        arrays = (y, mean) if takes_mean(self.function) else (y,)
+        return layout.apply(lambda cells: self.function(*(layout.pick(array, cells) for array in arrays)))
+
+    def result(self, warnings: list[str]) -> PValue:
+        count, groups, by = len(self.batch), self.layout.groups, self.layout.by
+        value, at_most = self.above.sum(0) / count, self.below / count
+        spread = np.var(self.above / np.bincount(self.batch)[:, None], 0) / max(len(self.above) - 1, 1)
+        pairs = (None, None) if self.kept is None else self.kept[..., 0 if by is None else slice(None)]
+        return PValue(
+            statistic=self.title,
+            value=labelled(value, groups, by),
+            at_most=labelled(at_most, groups, by),
+            mcse=labelled(np.sqrt(np.maximum(spread, np.maximum(value * (1 - value), 1 / count) / count)), groups, by),
+            misfit=labelled(np.minimum(value, at_most) < MISFIT, groups, by),
+            observed=pairs[0],
+            replicated=pairs[1],
+            warnings=warnings,
+        )
 
 
 def _refuse_nan(title: str, name: str, observed: np.ndarray, replicated: np.ndarray, groups: Groups, by: By) -> None:

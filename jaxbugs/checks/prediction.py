@@ -86,6 +86,8 @@ def predict(
 ) -> Prediction:
     """Predict at `new` covariates, or at the fitted ones. Summaries such as `x.mean()` keep their fitted values.
 
+    A batch gives one table for all its data sets.
+
     Args:
         new: a dict or DataFrame of covariates. One value stands for all rows.
         interval: "equal_tailed" or "hdi".

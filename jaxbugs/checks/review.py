@@ -9,7 +9,8 @@ from jaxbugs.checks.closeness import Accuracy, accuracy
 from jaxbugs.checks.deviances import PENALTIES, dic
 from jaxbugs.checks.elpd import Elpd, loo, waic
 from jaxbugs.checks.groups import By
-from jaxbugs.checks.p_values import MISFIT, PValue, p_value
+from jaxbugs.checks.p_values import MISFIT, PValue
+from jaxbugs.checks.p_values import p_values as p_values_of
 from jaxbugs.checks.posterior import Fitted, Posterior, posterior_of
 from jaxbugs.errors import InputError, listing
 
@@ -83,11 +84,11 @@ def review(
             continue
         # A mistake in what was asked for is an error, where a check that does not apply is a note.
         near[name] = accuracy(posterior, var=name, by=by)
-        if statistics:
-            p_values[name] = [p_value(posterior, statistic, var=name, by=by) for statistic in statistics]
-        else:
-            results = (attempt(p_value, statistic, var=name, by=by) for statistic in _suitable(given, name))
-            p_values[name] = list(filter(None, results))
+        results = p_values_of(posterior, statistics or _suitable(given, name), name, by)
+        p_values[name] = [result for result in results if isinstance(result, PValue)]
+        if (errors := [result for result in results if isinstance(result, InputError)]) and statistics:
+            raise errors[0]
+        notes += [*map(str, errors), *posterior.cautions()]
     deviances = filter(None, (attempt(dic, penalty, var=var) for penalty in PENALTIES))
     criteria = [{"criterion": f"DIC ({d.penalty})", "value": d.dic, "se": np.nan, "penalty": d.pd} for d in deviances]
     scores = [attempt(check, var=var) for check in (waic, loo)] if names else [None]

@@ -1,7 +1,5 @@
 """The command that shows how a model was understood."""
 
-import contextlib
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,10 +7,8 @@ import typer
 
 from jaxbugs import explanation
 from jaxbugs.cli import inputs
-from jaxbugs.cli.output import print_json
+from jaxbugs.cli.output import print_json, require_picture, save_picture
 from jaxbugs.data.readers import read_data
-from jaxbugs.errors import InputError
-from jaxbugs.files import replacing
 from jaxbugs.loading import load_model
 
 
@@ -25,17 +21,16 @@ def explain(
     as_json: inputs.AsJson = False,
 ) -> None:
     """Print each node of a model, how it is sampled, and what it depends on."""
-    if output and output.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"The picture's name must end in .png, .svg or .pdf, but is {output}.")
-    with contextlib.redirect_stdout(sys.stderr):
+    if output:
+        require_picture(output, overwrite)
+    with inputs.quiet_model():
         result = explanation.explain(
             load_model(model, dialect=dialect), read_data(*data or inputs.default_data(model), dialect=dialect)
         )
     if output:
         from jaxbugs import plots
 
-        with replacing(output, overwrite) as scratch:
-            plots.graph(result).figure.savefig(scratch, format=output.suffix[1:].lower(), dpi=150)  # type: ignore[union-attr]
+        save_picture(plots.graph(result), output, overwrite)
     print_json(
         {"nodes": [entry._asdict() for entry in result.entries], "warnings": result.warnings}
     ) if as_json else print(result)

@@ -1,7 +1,6 @@
 """The commands that make and show fits."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +9,7 @@ import typer
 
 from jaxbugs.batch.sampling import sample_batch
 from jaxbugs.cli import inputs
-from jaxbugs.cli.output import UNTRUSTED, print_json, result_record
+from jaxbugs.cli.output import finish, print_json, result_record
 from jaxbugs.data.readers import TABLE_SUFFIXES, read_data, read_inits
 from jaxbugs.data.tables import read_table
 from jaxbugs.errors import InputError, SaveError
@@ -68,7 +67,7 @@ def run(
 
 def extend(
     fit: Annotated[Path, typer.Argument(help="A saved fit.")],
-    model: Annotated[Path, typer.Option(help="The model that made it.")],
+    model: inputs.FitModel,
     draws: Annotated[int, typer.Option(help="How many more a chain.")],
     output: inputs.FitOutput,
     device: inputs.Device = "auto",
@@ -87,7 +86,7 @@ def _shown(as_json: bool) -> Iterator[list[Fit]]:
     """Prints the fit that is put in the list, even if a full disk keeps it from being written."""
     made: list[Fit] = []
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # whatever the model prints must not spoil the results
+        with inputs.quiet_model():
             yield made
     except SaveError as error:
         made.append(error.fit)
@@ -97,8 +96,7 @@ def _shown(as_json: bool) -> Iterator[list[Fit]]:
             print_json(result_record(fit)) if as_json else print(fit.to_text())
     if fit.run.interrupted:
         raise KeyboardInterrupt
-    if not fit.converged:
-        raise typer.Exit(UNTRUSTED)
+    finish(made)
 
 
 def batch(
@@ -125,7 +123,7 @@ def batch(
     as_json: inputs.AsJson = False,
 ) -> None:
     """Fit a model to each data set of a table, and print one summary."""
-    with contextlib.redirect_stdout(sys.stderr), inputs.dask_client(scheduler) as client:
+    with inputs.quiet_model(), inputs.dask_client(scheduler) as client:
         fits = sample_batch(
             load_model(model, dialect=dialect),
             read_table(table, text_columns=[by])
@@ -150,25 +148,25 @@ def batch(
     print_json(result_record(fits)) if as_json else print(fits.to_text(limit=40 if output else None))
     if fits.interrupted:
         raise KeyboardInterrupt
-    if not fits.converged:
-        raise typer.Exit(UNTRUSTED)
+    finish([fits])
 
 
 def summary(
     fits: inputs.FitPaths,
     monitor: inputs.Monitor = None,
+    only: inputs.Only = None,
     hdi: Annotated[float | None, typer.Option(help="Add the shortest interval of this mass.")] = None,
     as_json: inputs.AsJson = False,
 ) -> None:
     """Print the summary of saved fits or batches."""
-    loaded, names = {str(path): inputs.load_result(path) for path in fits}, inputs.split_names(monitor)
+    results, names = inputs.load_results(fits, None, None, only), inputs.split_names(monitor)
+    loaded = dict(zip(map(str, dict.fromkeys(fits)), results.values(), strict=True))
     if hdi is not None and any(isinstance(fit, Fits) for fit in loaded.values()):
-        raise InputError("--hdi is for single fits, such as the files inside a batch's folder.")
+        raise InputError("--hdi is for single fits. Choose a data set with --only.")
     if as_json:
         records = {path: result_record(fit, names, hdi) for path, fit in loaded.items()}
         print_json({"fits": records} if len(records) > 1 else records.popitem()[1])
     for path, fit in {} if as_json else loaded.items():
         print(f"\n{path}\n" if len(loaded) > 1 else "", end="")
         print(fit.to_text(names) if isinstance(fit, Fits) else fit.to_text(names, hdi))
-    if not all(fit.converged for fit in loaded.values()):
-        raise typer.Exit(UNTRUSTED)
+    finish(loaded.values())

@@ -9,7 +9,7 @@ import warnings
 
 import typer
 
-from jaxbugs.cli import checking, explaining, fitting
+from jaxbugs.cli import checking, explaining, fitting, plotting, predicting
 from jaxbugs.cli.output import BAD_INPUT, INTERRUPTED, tell
 from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning, SpeedWarning
 from jaxbugs.loading import describe_failure
@@ -25,7 +25,9 @@ for command in (
     fitting.summary,
     checking.check,
     checking.compare,
-    checking.report,
+    predicting.predict,
+    plotting.plot,
+    plotting.report,
 ):
     app.command()(command)
 

@@ -1,16 +1,21 @@
-"""Results as text or as JSON."""
+"""Results as text, JSON, CSV or pictures, and the exit status that goes with them."""
 
 import json
 import math
 import sys
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import typer
 
+from jaxbugs.errors import InputError
+from jaxbugs.files import replacing, require_writable
 from jaxbugs.results.diagnostics import COLUMNS
 from jaxbugs.results.fit import Fit, Names
 from jaxbugs.results.fits import Fits, Record
-from jaxbugs.results.text import format_table, printable
+from jaxbugs.results.text import format_table, printable, write_csv
 
 BAD_INPUT, UNTRUSTED, INTERRUPTED = 2, 3, 130
 
@@ -21,6 +26,44 @@ def tell(message: object) -> None:
 
 def print_rows(rows: list[dict[str, Any]]) -> None:
     print(format_table(list(rows[0]), (list(row.values()) for row in rows)), end="\n\n")
+
+
+def finish(fits: Iterable[Fit | Fits]) -> None:
+    if not all(fit.converged for fit in fits):
+        raise typer.Exit(UNTRUSTED)
+
+
+def table_rows(table: Any) -> tuple[list[str], list[list[Any]]]:
+    """The header and the rows of a DataFrame."""
+    content = table.to_dict("split")
+    return content["columns"], content["data"]
+
+
+def show_table(table: Any, title: str, output: Path | None, overwrite: bool, as_json: bool) -> None:
+    """A DataFrame. In plain text, its warnings come once each, beneath it."""
+    if output:
+        write_csv(output, *table_rows(table), overwrite)
+        tell(f"Wrote {output}")
+    if as_json:
+        print_json({title: table.to_dict("records")})
+        return
+    if not output:
+        print(format_table(*table_rows(table.drop(columns="warnings", errors="ignore"))))
+    for name, warning in dict.fromkeys(zip(table.iloc[:, 0], table.get("warnings", ()), strict=False)):
+        if warning:
+            print(printable(f"{name}: {warning}"))
+
+
+def require_picture(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"The picture's name must end in .png, .svg or .pdf, but is {path}.")
+    require_writable(path, overwrite)
+
+
+def save_picture(axes: Any, path: Path, overwrite: bool) -> None:
+    with replacing(path, overwrite) as scratch:
+        np.ravel(axes)[0].figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=300)
+    tell(f"Wrote {path}")
 
 
 def print_json(content: Any) -> None:

@@ -1,4 +1,4 @@
-"""Data as text in R's syntax: R's dump, the lists of OpenBUGS and WinBUGS, and their rectangular tables."""
+"""Data as text in R's syntax: R's dump, and the lists of OpenBUGS and WinBUGS."""
 
 import math
 import re
@@ -7,45 +7,32 @@ from typing import Any
 
 import numpy as np
 
+from jaxbugs.data.r_values import MAX_VALUES, NUMBER, parse_numbers, tidy
+from jaxbugs.data.rectangular import HEADER, read_rectangular
 from jaxbugs.errors import InputError
 from jaxbugs.files import PathLike
-from jaxbugs.model.values import Data, as_array
+from jaxbugs.model.values import Data
 
-MAX_VALUES = 200_000_000
 _MAX_DEPTH = 50
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?L?|[-+]?Inf\b|NA_(?:real|integer)_|NA\b(?![.\w])|NaN\b"
 _TOKEN = re.compile(
-    rf"""(?:\s|\#[^\n]*)*+(?:(?P<numbers>(?:(?:{_NUMBER})\s*,\s*)++)|(?P<number>{_NUMBER})|(?P<name>[^\W\d][\w.]*|\.[\w.]+)"""
+    rf"""(?:\s|\#[^\n]*)*+(?:(?P<numbers>(?:(?:{NUMBER})\s*,\s*)++)|(?P<number>{NUMBER})|(?P<name>[^\W\d][\w.]*|\.[\w.]+)"""
     r"""|(?P<text>"[^"\n]*"|'[^'\n]*'|`[^`\n]*`)|(?P<sign><-|[^\s])|$)"""
 )
 _TRUTH = {"TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0}
-_HEADER = re.compile(r"([A-Za-z][\w.]*)\[\s*((?:,\s*\d+\s*)*)\]")
 
 
 def read_r_text(path: PathLike, text: str, dialect: str | None) -> list[Data]:
     """Assignments are one set of values. So is each list(...), unless it is a list of lists."""
     bare = re.sub(r"#.*", "", text)
-    if _HEADER.match(bare.lstrip()):
-        return [_read_rectangular(path, bare)]
+    if HEADER.match(bare.lstrip()):
+        return [read_rectangular(path, bare)]
     return _Parser(path, text, dialect).read()
-
-
-def _numbers(text: str) -> np.ndarray:
-    return np.array(re.sub(r"NA\w*", "nan", text).replace("L", "").replace(",", " ").split(), float)
-
-
-def _tidy(name: str, value: Any) -> np.ndarray:
-    """R has no scalars, and writes whole numbers like any others."""
-    array = as_array(name, value)
-    if array.dtype == float and np.all((array == np.round(array)) & (abs(array) < 2**53)):
-        array = array.astype(np.int64)
-    return array.reshape(()) if array.shape == (1,) else array
 
 
 class _Parser:
     def __init__(self, path: PathLike, text: str, dialect: str | None) -> None:
         self.path, self.text, self.dialect = path, text, dialect
-        self.token, self.end, self.depth, self.count = _TOKEN.match(text), 0, 0, 0
+        self.token, self.depth, self.count = _TOKEN.match(text), 0, 0
         self.is_dump = False
 
     def read(self) -> list[Data]:
@@ -71,7 +58,7 @@ class _Parser:
             isinstance(one, dict) and all(isinstance(v, np.ndarray) for v in one.values()) for one in sets
         ):
             raise InputError(f"{self.path} must hold named numbers or arrays, as in list(N = 2, y = c(1, 3)).")
-        return [{name: _tidy(name, value) for name, value in one.items()} for one in sets]
+        return [{name: tidy(name, value) for name, value in one.items()} for one in sets]
 
     def _kind(self) -> str | None:
         return self.token.lastgroup if self.token else None
@@ -108,16 +95,16 @@ class _Parser:
     def _counted(self, count: float) -> int:
         self.count += count  # type: ignore[assignment]
         if not 0 <= count <= self.count <= MAX_VALUES:
-            raise self._error(f"a file may hold {MAX_VALUES:,} values")
+            raise self._error(f"ranges and repeats may make {MAX_VALUES:,} values")
         return int(count)
 
     def _value(self) -> Any:
         kind = self._kind()
         if kind == "numbers":  # only c() takes several at once
-            self.token = re.compile(rf"(?P<number>{_NUMBER})").match(self.text, self.token.start(kind))  # type: ignore[union-attr]
+            self.token = re.compile(rf"(?P<number>{NUMBER})").match(self.text, self.token.start(kind))  # type: ignore[union-attr]
             return self._value()
         if kind == "number":
-            start = _numbers(self._advance())
+            start = parse_numbers(self._advance())
             if not self._take(":"):
                 return start
             stop = self._value()
@@ -166,7 +153,7 @@ class _Parser:
             raise self._error("expected (")
         while not self._take(")"):
             if in_bulk and self._kind() == "numbers":
-                yield None, _numbers(self._advance())
+                yield None, parse_numbers(self._advance())
                 continue
             yield self._label("="), self._value()
             if not self._take(",") and self._word() != ")":
@@ -215,32 +202,3 @@ class _Parser:
                 'Set the dialect to "openbugs" or "jags"'
             )
         return cells.reshape(shape, order="C" if from_bugs and not self.is_dump else "F")
-
-
-def _read_rectangular(path: PathLike, text: str) -> Data:
-    columns, start = [], 0
-    while column := _HEADER.match(
-        text, start + len(text[start : start + 1000]) - len(text[start : start + 1000].lstrip())
-    ):
-        columns.append((column[1], tuple(int(index) - 1 for index in re.findall(r"\d+", column[2]))))
-        start = column.end()
-    words = text[start:].split()
-    words = words[:-1] if words[-1:] == ["END"] else words
-    if wrong := next((word for word in words if not re.fullmatch(_NUMBER, word)), None):
-        raise InputError(f"{path} has {wrong[:20]!r} among its numbers.")
-    rows = [line.split() for line in text[start:].splitlines() if line.split() not in ([], ["END"])]
-    if not words or len(words) % len(columns) or len(set(columns)) < len(columns):
-        odd = next((" ".join(row) for row in rows if len(row) != len(columns)), "")
-        raise InputError(f"{path} needs {len(columns)} values a row, under names that differ. {odd[:60]}")
-    table, data = _numbers(" ".join(words)).reshape(-1, len(columns)), {}
-    for name in dict(columns):
-        indices = [index for own, index in columns if own == name]
-        shape = np.max(indices, 0).astype(int) + 1 if len(set(map(len, indices))) == 1 else None
-        if shape is None or np.min(indices, initial=0) < 0 or len(table) * math.prod(shape.tolist()) > MAX_VALUES:
-            raise InputError(f"The columns of {name!r} in {path} do not make an array.")
-        array = np.full((len(table), *shape), np.nan)
-        for place, (own, index) in enumerate(columns):
-            if own == name:
-                array[:, *index] = table[:, place]
-        data[name] = _tidy(name, array)
-    return data

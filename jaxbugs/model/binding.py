@@ -44,7 +44,7 @@ class BoundModel:
         """The model given its discrete states, under which its observations have plain distributions."""
         if not self.structure.model.traits.has_states or self.request.view == "conditional":
             return self
-        return Binder(self.model, self.request._replace(monitor=(), view="conditional"))(self.data)
+        return bind(self.model, self.data, self.request._replace(monitor=(), view="conditional"))
 
     def log_prob(self, p: Values) -> Array:
         """The log target density at parameters on their natural scale."""

@@ -1,12 +1,13 @@
 """Grouping factors: data entries whose labels pick among a quantity's values, and so name them in the output."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from jaxbugs.errors import InputError, element_label, listing, unknown_name
+from jaxbugs.errors import InputError, element_label, join_label, listing, unknown_name
 from jaxbugs.model.values import Data, is_text, levels_entry
 
 Axis = tuple[Hashable, int]  # an array, by its name if it has one, and one of its axes
@@ -18,6 +19,24 @@ class Factor(TypedDict):
 
 
 Factors = dict[str, Factor]
+
+
+class Labeller(NamedTuple):
+    """Names elements by a factor's labels where one indexes their axis, and otherwise by numbers."""
+
+    factors: Factors
+    first: int
+
+    def along(self, name: str, axis: int, places: Iterable[int]) -> list[str]:
+        levels = next((f["levels"] for f in self.factors.values() if axis in f["axes"].get(name, ())), [])
+        return [levels[place] if place < len(levels) else str(place + self.first) for place in places]
+
+    def one(self, name: str, index: Iterable[int]) -> str:
+        return join_label(name, [self.along(name, axis, [place])[0] for axis, place in enumerate(index)])
+
+    def each(self, name: str, shape: Iterable[int]) -> list[str]:
+        axes = (self.along(name, axis, range(size)) for axis, size in enumerate(shape))
+        return [join_label(name, cell) for cell in itertools.product(*axes)]
 
 
 class Codes(np.ndarray):

@@ -21,7 +21,7 @@ from jaxbugs.results.fit import Fit
 from jaxbugs.results.text import format_cell
 
 _MOST_ROWS = 2000
-_STYLE = resources.files("jaxbugs.plots").joinpath("report.css").read_text()
+_STYLE = resources.files("jaxbugs.plots").joinpath("report.css").read_text("utf-8")
 _EXPLANATIONS = {
     "p_values": "How often a replicate's statistic reaches the data's. Below 0.025 in either column marks misfit.",
     "accuracy": "Observed against predicted, with 95% intervals. D = G + P is the posterior predictive loss.",

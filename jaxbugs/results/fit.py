@@ -1,13 +1,12 @@
 """The result of sampling."""
 
-import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxbugs.errors import join_label, require_probability, unknown_name
+from jaxbugs.errors import require_probability, unknown_name
 from jaxbugs.files import PathLike
 from jaxbugs.model.model import Model
 from jaxbugs.results.diagnostics import COLUMNS, Table, hdi_width, shortest_interval, tabulate
@@ -57,13 +56,8 @@ class Fit:
 
     def labels(self, names: Names = None) -> list[str]:
         """One label an element, such as `theta[0,2]` or `site[bog]`."""
-        return [
-            join_label(name, cell)
-            for name in self.select(names)
-            for cell in itertools.product(
-                *(self.run.axis_labels(name, axis, range(size)) for axis, size in enumerate(self.draws[name].shape[2:]))
-            )
-        ]
+        each = self.run.labeller.each
+        return [label for name in self.select(names) for label in each(name, self.draws[name].shape[2:])]
 
     def elements(self, names: Names = None) -> np.ndarray:
         """Draws as (element, chain, draw), in the order of `labels`."""

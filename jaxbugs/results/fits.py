@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxbugs.errors import InputError, listing, unknown_name
-from jaxbugs.files import PathLike, write_text
+from jaxbugs.files import PathLike
 from jaxbugs.model.model import Model
 from jaxbugs.model.padding import Padding
 from jaxbugs.results.diagnostics import COLUMNS
 from jaxbugs.results.fit import Fit, Names
 from jaxbugs.results.storage import load
-from jaxbugs.results.text import format_csv, format_table, printable
+from jaxbugs.results.text import format_table, printable, write_csv
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,7 +107,7 @@ class Fits(Mapping[Any, Fit]):
 
     def to_csv(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the summary so that a spreadsheet reads every name as text."""
-        write_text(path, "\N{BYTE ORDER MARK}" + format_csv(self._header(), self.rows(None)), overwrite)
+        write_csv(path, self._header(), self.rows(None), overwrite)
 
     def _header(self) -> list[str]:
         columns = ["node", *COLUMNS, "converged"]

@@ -1,10 +1,8 @@
-"""How a fit was made, and how its elements are named."""
+"""How a fit was made."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from jaxbugs.errors import join_label
-from jaxbugs.model.factors import Factors
+from jaxbugs.model.factors import Factors, Labeller
 
 
 @dataclass(frozen=True)
@@ -26,10 +24,6 @@ class Run:
     added: tuple[str, ...] = ()  # quantities that were derived afterwards
     interrupted: bool = False
 
-    def axis_labels(self, name: str, axis: int, places: Sequence[int]) -> list[str]:
-        """A factor's labels where one indexes this axis of a quantity, and otherwise numbers."""
-        levels = next((f["levels"] for f in self.factors.values() if axis in f["axes"].get(name, ())), [])
-        return [levels[place] if place < len(levels) else str(place + self.first_index) for place in places]
-
-    def label(self, name: str, index: Sequence[int]) -> str:
-        return join_label(name, [self.axis_labels(name, axis, [place])[0] for axis, place in enumerate(index)])
+    @property
+    def labeller(self) -> Labeller:
+        return Labeller(self.factors, self.first_index)

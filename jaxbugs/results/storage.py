@@ -51,7 +51,7 @@ def _posterior(fit: Fit) -> netcdf.Group:
     coordinates = {}
     for name, axes in (pair for factor in fit.run.factors.values() for pair in factor["axes"].items()):
         for axis in axes if name in fit.draws else ():
-            labels = fit.run.axis_labels(name, axis, range(fit.draws[name].shape[2 + axis]))
+            labels = fit.run.labeller.along(name, axis, range(fit.draws[name].shape[2 + axis]))
             coordinates[_dimension(name, axis)] = (_dimension(name, axis),), np.array(labels)
     return {**coordinates, **_group(fit.draws, ("chain", "draw"))}
 

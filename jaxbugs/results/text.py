@@ -7,6 +7,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from jaxbugs.files import PathLike, write_text
+
 
 def printable(text: object) -> str:
     """Users' text, without the control characters that would steer a terminal."""
@@ -36,12 +38,12 @@ def format_table(header: Sequence[str], rows: Iterable[Sequence[Any]], align_tex
     )
 
 
-def format_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]], overwrite: bool) -> None:
+    """For a spreadsheet: text that it would run as a formula gets an apostrophe in front."""
 
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
     text = io.StringIO()
     csv.writer(text).writerows(map(inert, row) for row in itertools.chain([header], rows))
-    return text.getvalue()
+    write_text(path, "\N{BYTE ORDER MARK}" + text.getvalue(), overwrite)

@@ -95,7 +95,7 @@ def _locate(values: Mapping[str, np.ndarray], row: int, run: Run) -> tuple[str, 
     for name, array in values.items():
         if row < (size := array[0, 0].size):
             index = np.unravel_index(row, array.shape[2:])
-            return run.label(name, index), array[:, :, *index].astype(float)
+            return run.labeller.one(name, index), array[:, :, *index].astype(float)
         row -= size
     raise IndexError(row)
 

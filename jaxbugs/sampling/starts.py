@@ -1,6 +1,5 @@
 """Starting points: the user's own, or short noisy ascents from scattered random points."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,19 +7,16 @@ import jax
 import numpy as np
 
 from jaxbugs import noise
-from jaxbugs.errors import InputError, first_offender, unknown_name
-from jaxbugs.model import density
+from jaxbugs.errors import InputError
 from jaxbugs.model.binding import BoundModel
 from jaxbugs.model.centring import Centring
-from jaxbugs.model.model import SAMPLED, Values
-from jaxbugs.model.special import Array
-from jaxbugs.model.structure import Arrays, Structure
-from jaxbugs.model.supports import Support
+from jaxbugs.model.model import SAMPLED
 from jaxbugs.model.validation import explain_infinite
-from jaxbugs.model.values import Data, as_array, require_numbers
+from jaxbugs.model.values import Data
 from jaxbugs.sampling.ascent import Start
 from jaxbugs.sampling.cohort import Cohort, put, stack, take
 from jaxbugs.sampling.engine import Engine
+from jaxbugs.sampling.inits import check_inits, place_inits
 from jaxbugs.sampling.kernels.base import State, Tuning
 from jaxbugs.sampling.metric import diagonal_metric
 from jaxbugs.sampling.placement import find_devices, place
@@ -73,7 +69,7 @@ def find_starts(
     own_inits: list[list[Data]] = [[] for _ in bounds]
     for member, bound in enumerate(bounds):
         try:
-            own_inits[member] = [_check_inits(structure, bound.translate_inits(given)) for given in inits]
+            own_inits[member] = [check_inits(structure, bound.translate_inits(given)) for given in inits]
         except InputError as error:
             failures[member] = str(error)
         for chain, given in enumerate(own_inits[member]):
@@ -88,7 +84,7 @@ def find_starts(
         points[1::2] = -points[:-1:2]  # mirrored pairs cannot all fall on one side
         try:
             for chain, given in enumerate(own_inits[member]):
-                points[chain] = _place_inits(bounds[member], given, points[chain], chain)
+                points[chain] = place_inits(bounds[member], given, points[chain], chain)
         except InputError as error:
             failures[member] = str(error)
         counts = np.where(free[member].any(-1) & with_gradient, _ASCENT_STEPS, 1)
@@ -154,41 +150,3 @@ def _choose(state: State, log_spread: np.ndarray, given: int, chains: int) -> np
         uses[rows, pick] += 1
         distance = np.minimum(distance, np.abs(points - points[rows, pick, None]).max(-1))
     return chosen
-
-
-def _check_inits(structure: Structure, given: Mapping[str, Any]) -> Data:
-    """One chain's inits as arrays of the parameters' shapes, with NaN where a value is left open."""
-    values = {SAMPLED: given[SAMPLED].ravel()} if SAMPLED in given else {}
-    for name in (name for name in given if name != SAMPLED):
-        if name not in structure.blocks:
-            raise unknown_name("parameter for the inits of", name, structure.blocks)
-        value, shape = require_numbers(name, as_array(name, given[name])), structure.blocks[name].shape
-        if value.size != 1 and value.shape != shape:
-            raise InputError(f"The inits of {name!r} have shape {value.shape}, but the parameter has {shape}.")
-        values[name] = np.broadcast_to(value.squeeze() if value.size == 1 else value, shape).astype(float)
-    return values
-
-
-def _supports(structure: Structure, arrays: Arrays, position: Array) -> dict[str, Support]:
-    values = density.unpack(structure, arrays, position).values
-    return {name: structure.model.declare(name, values, structure.view(arrays)).support for name in structure.blocks}
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _pack_inits(structure: Structure, arrays: Arrays, given: Values, fallback: Array) -> tuple[Array, Values]:
-    position = density.pack(structure, arrays, given, fallback)
-    supports = _supports(structure, arrays, position)
-    events = {name: tuple(range(-supports[name].event_ndim, 0)) for name in given}
-    return position, {
-        name: ~supports[name].contains(value) & (value == value).all(events[name]) for name, value in given.items()
-    }
-
-
-def _place_inits(bound: BoundModel, given: Mapping[str, Any], fallback: np.ndarray, chain: int) -> np.ndarray:
-    position, outside = jax.device_get(_pack_inits(bound.structure, bound.arrays, given, fallback))
-    for name in bound.structure.blocks:
-        if name in given and outside[name].any():
-            found = first_offender(name, given[name], outside[name], bound.structure.model.traits.first_index)
-            support = _supports(bound.structure, jax.device_put(bound.arrays), position)[name]
-            raise InputError(f"In the inits of chain {chain}, {found}, but it must be {support.description}.")
-    return position

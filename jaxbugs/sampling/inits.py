@@ -1,0 +1,55 @@
+"""Starting values that the user gives."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbugs.errors import InputError, first_offender, unknown_name
+from jaxbugs.model import density
+from jaxbugs.model.binding import BoundModel
+from jaxbugs.model.model import SAMPLED, Values
+from jaxbugs.model.special import Array
+from jaxbugs.model.structure import Arrays, Structure
+from jaxbugs.model.supports import Support
+from jaxbugs.model.values import Data, as_array, require_numbers
+
+
+def check_inits(structure: Structure, given: Mapping[str, Any]) -> Data:
+    """One chain's inits as arrays of the parameters' shapes, with NaN where a value is left open."""
+    values = {SAMPLED: given[SAMPLED].ravel()} if SAMPLED in given else {}
+    for name in (name for name in given if name != SAMPLED):
+        if name not in structure.blocks:
+            raise unknown_name("parameter for the inits of", name, structure.blocks)
+        value, shape = require_numbers(name, as_array(name, given[name])), structure.blocks[name].shape
+        if value.size != 1 and value.shape != shape:
+            raise InputError(f"The inits of {name!r} have shape {value.shape}, but the parameter has {shape}.")
+        values[name] = np.broadcast_to(value.squeeze() if value.size == 1 else value, shape).astype(float)
+    return values
+
+
+def _supports(structure: Structure, arrays: Arrays, position: Array) -> dict[str, Support]:
+    values = density.unpack(structure, arrays, position).values
+    return {name: structure.model.declare(name, values, structure.view(arrays)).support for name in structure.blocks}
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _pack_inits(structure: Structure, arrays: Arrays, given: Values, fallback: Array) -> tuple[Array, Values]:
+    position = density.pack(structure, arrays, given, fallback)
+    supports = _supports(structure, arrays, position)
+    events = {name: tuple(range(-supports[name].event_ndim, 0)) for name in given}
+    return position, {
+        name: ~supports[name].contains(value) & (value == value).all(events[name]) for name, value in given.items()
+    }
+
+
+def place_inits(bound: BoundModel, given: Mapping[str, Any], fallback: np.ndarray, chain: int) -> np.ndarray:
+    position, outside = jax.device_get(_pack_inits(bound.structure, bound.arrays, given, fallback))
+    for name in bound.structure.blocks:
+        if name in given and outside[name].any():
+            found = first_offender(name, given[name], outside[name], bound.structure.model.traits.first_index)
+            support = _supports(bound.structure, jax.device_put(bound.arrays), position)[name]
+            raise InputError(f"In the inits of chain {chain}, {found}, but it must be {support.description}.")
+    return position
