@@ -89,8 +89,8 @@ def _estimate_table(estimates: dict[str, MaximumLikelihood]) -> tuple[pd.DataFra
     }
 
 
-def criteria_row(
-    posterior: Posterior, var: str | None, by: By, penalty: str, refit: bool = False
+def _criteria_row(
+    posterior: Posterior, var: str | None, by: By, penalty: str, criterion: str
 ) -> tuple[dict[str, Any], dict[str, Elpd], list[str]]:
     """One model's figures, its pointwise criteria, and the reasons to doubt them."""
     posterior = posterior.quietly()
@@ -98,7 +98,7 @@ def criteria_row(
         dic(posterior, "half_variance" if SAMPLED in posterior.draws else penalty, var=var),
         {"waic": waic(posterior, var=var, by=by), "loo": loo(posterior, var=var, by=by)},
     )
-    if refit:
+    if criterion == "kfold":
         scores["kfold"] = kfold(posterior, var=var, by=by)
     row = {
         "mean_deviance": deviance.mean_deviance,
@@ -114,7 +114,8 @@ def criteria_row(
     row |= zip(("g", "p", "d", "r2", "coverage", "width"), figures, strict=True)
     for name, score in scores.items():
         row |= {name: score.ic, f"se_{name}": 2 * score.se}
-    doubts = deviance.warnings + [doubt for score in scores.values() for doubt in score.warnings]
+    # WAIC is doubtful far more often than LOO, which says nothing of a ranking that does not use it.
+    doubts = deviance.warnings + scores.get(criterion, scores["loo"]).warnings
     return row, scores, list(dict.fromkeys(doubts))
 
 
@@ -123,7 +124,7 @@ def _fit_table(
 ) -> tuple[pd.DataFrame, dict[str, list[str]]]:
     require_same_data(posteriors, var)
     rows, scores, doubts = zip(
-        *(criteria_row(posterior, var, by, penalty, criterion == "kfold") for posterior in posteriors.values()),
+        *(_criteria_row(posterior, var, by, penalty, criterion) for posterior in posteriors.values()),
         strict=True,
     )
     table = pd.DataFrame(rows, list(posteriors))

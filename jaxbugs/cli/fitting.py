@@ -18,7 +18,6 @@ from jaxbugs.loading import load_model
 from jaxbugs.results.coda import coda_files
 from jaxbugs.results.fit import Fit
 from jaxbugs.results.fits import Fits
-from jaxbugs.results.storage import load
 from jaxbugs.sampling.options import DEFAULT_CHAINS
 from jaxbugs.sampling.single import sample
 
@@ -66,10 +65,11 @@ def run(
 
 
 def extend(
-    fit: Annotated[Path, typer.Argument(help="A saved fit.")],
+    fit: inputs.FitPath,
     model: inputs.FitModel,
     draws: Annotated[int, typer.Option(help="How many more a chain.")],
     output: inputs.FitOutput,
+    only: inputs.Only = None,
     device: inputs.Device = "auto",
     dialect: inputs.Dialect = None,
     overwrite: inputs.Overwrite = False,
@@ -77,7 +77,9 @@ def extend(
 ) -> None:
     """Add draws to a saved fit, with no new warm-up."""
     with _shown(as_json) as made:
-        earlier = load(fit, load_model(model, dialect=dialect))
+        [earlier] = inputs.load_results([fit], [model], dialect, only).values()
+        if isinstance(earlier, Fits):
+            raise InputError("Only one fit can be extended. Choose a data set with --only.")
         made.append(earlier.extend(draws, output=output, overwrite=overwrite, device=device))
 
 

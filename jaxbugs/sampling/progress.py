@@ -1,4 +1,4 @@
-"""A progress bar on standard error or in a notebook. The driver moves it between compiled calls."""
+"""A progress bar on standard error, in a terminal or a notebook. The driver moves it between compiled calls."""
 
 import sys
 from types import TracebackType
@@ -10,34 +10,23 @@ class ProgressBar:
         """With None, the bar is shown only in a terminal or a notebook."""
         self._bar: Any = None
         if wanted or (wanted is None and ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty()))):
-            from rich import progress
-            from rich.console import Console
+            from tqdm import tqdm  # plain text, so that a notebook needs no widgets
 
-            self._bar = progress.Progress(
-                progress.TextColumn("{task.description}", markup=False),
-                progress.BarColumn(),
-                progress.MofNCompleteColumn(),
-                progress.TimeElapsedColumn(),
-                console=Console(stderr=True),
-                transient=wanted is None,
-                redirect_stdout=False,
-            )
-            self._task = self._bar.add_task("starting", total=None)
+            self._bar = tqdm(desc="starting", leave=bool(wanted), unit="")
 
     def __enter__(self) -> "ProgressBar":
-        if self._bar:
-            self._bar.start()
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if self._bar:
-            self._bar.stop()
+        if self._bar is not None:
+            self._bar.close()
 
     def announce(self, phase: str, total: int) -> None:
-        if self._bar:
-            self._bar.reset(self._task, description=phase, total=total or None)
+        if self._bar is not None:
+            self._bar.set_description_str(phase, refresh=False)
+            self._bar.reset(total)
 
     def tick(self, count: int) -> None:
-        if self._bar:
-            task = self._bar.tasks[0]
-            self._bar.update(self._task, advance=count, total=max(task.total or 0, task.completed + count))
+        if self._bar is not None:
+            self._bar.total = max(self._bar.total or 0, self._bar.n + count)
+            self._bar.update(count)
