@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 def test_a_page(page, tmp_path, monkeypatch):
     text, names = page.read_text(encoding="utf-8"), {}
     for file, _, heading in (link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", text)):
-        assert (target := page.parent / file).exists()
+        assert (target := page.parent / (file or page.name)).exists()
         assert not heading or f"# {heading.replace('-', ' ')}\n" in target.read_text(encoding="utf-8").lower().replace(
             "?", ""
         )

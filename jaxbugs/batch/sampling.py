@@ -18,6 +18,7 @@ from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, SpeedWar
 from jaxbugs.files import PathLike, safe_name
 from jaxbugs.memory import require_memory
 from jaxbugs.model.binding import Binder, BoundModel
+from jaxbugs.model.factors import look_alikes
 from jaxbugs.model.model import Model, Request
 from jaxbugs.model.values import Data
 from jaxbugs.results.fits import INTERRUPTED, Fits
@@ -79,6 +80,8 @@ def sample_batch(
         options, seed is not None, by or "data_set", keep_draws, as_executor(executor, device), device, vectorize
     )
     data_sets = split(data, by, shared, count)
+    for note in look_alikes(by, data_sets) if by else ():
+        warnings.warn(note, DataWarning, stacklevel=2)
     models: Mapping[Any, Model] = model if isinstance(model, Mapping) else {None: model}
     # Every model is checked before the first is fitted.
     prepared = {

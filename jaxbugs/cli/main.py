@@ -11,7 +11,7 @@ import typer
 
 from jaxbugs.cli import checking, explaining, fitting, plotting, predicting
 from jaxbugs.cli.output import BAD_INPUT, INTERRUPTED, tell
-from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning, SpeedWarning
+from jaxbugs.errors import ConvergenceWarning, InputError, ReliabilityWarning, SpeedWarning
 from jaxbugs.loading import describe_failure
 
 app = typer.Typer(
@@ -37,9 +37,10 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe or a file may lack a letter of a species' name
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
-        # These are printed with the results.
-        for category in (ConvergenceWarning, DataWarning, ReliabilityWarning, SpeedWarning):
+        # These are printed with the results. A doubt about the data is worth knowing before a long run.
+        for category in (ConvergenceWarning, ReliabilityWarning, SpeedWarning):
             warnings.simplefilter("ignore", category)
+        warnings.showwarning = lambda message, *details: tell(f"Warning: {message}")
         try:
             app(arguments, prog_name="jaxbugs")
         except SystemExit as end:

@@ -26,6 +26,7 @@ Row = tuple[int, list[str]]  # a line number and its cells
 def read_table(path: PathLike, text_columns: Collection[str] = ()) -> dict[str, np.ndarray]:
     """One array a column: numbers where every cell is one or is missing, and otherwise text."""
     text = unicodedata.normalize("NFC", read_text(path))  # macOS may write an accent apart from its letter
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
     try:
         delimiter = _find_delimiter(text)
         rows = list(_rows(text, delimiter))

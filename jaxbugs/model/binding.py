@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from jaxbugs.errors import InputError
 from jaxbugs.model import density
-from jaxbugs.model.factors import Factors, with_codes
+from jaxbugs.model.factors import Factors, look_alikes, with_codes
 from jaxbugs.model.model import Model, Request, Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
@@ -110,6 +110,8 @@ class Binder:
         warnings = warnings if model.traits.is_checked else check_observed(structure, unfilled)
         arrays = fill_missing_inputs(structure, unfilled)
         check_indices(structure, arrays)
+        factors = factors | structure.factors
+        warnings = warnings + [note for name, factor in factors.items() for note in look_alikes(name, factor["levels"])]
         return BoundModel(
             self.model,
             structure,
@@ -119,7 +121,7 @@ class Binder:
             warnings,
             self.request,
             translate_inits,
-            factors | structure.factors,
+            factors,
         )
 
     def _outline_with_factors(self, model: Model, data: Data) -> tuple[Structure, Data]:

@@ -1,6 +1,7 @@
 """Grouping factors: data entries whose labels pick among a quantity's values, and so name them in the output."""
 
 import itertools
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, TypedDict
@@ -61,6 +62,16 @@ def _as_labels(cells: np.ndarray) -> np.ndarray:
 def levels_of(cells: np.ndarray) -> np.ndarray:
     labels = _as_labels(np.unique(cells))
     return labels[labels != ""]
+
+
+def look_alikes(name: str, labels: Iterable[object]) -> list[str]:
+    """A warning, if two labels are probably one that was typed in two ways."""
+    first: dict[str, str] = {}
+    for label in map(str, labels):
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        if first.setdefault(plain, label) != label:
+            return [f"{name!r} has both {first[plain]!r} and {label!r}, which count as different groups."]
+    return []
 
 
 def encode(name: str, cells: np.ndarray, levels: Iterable[str], first: int) -> np.ndarray:

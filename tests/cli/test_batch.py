@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.helpers import command
 
 MODEL = "models/ticks_simple"
@@ -18,4 +20,12 @@ def test_a_batch_from_a_table_to_checks(tmp_path):
     checked = json.loads(command("check", folder, "--model", MODEL, "--json")[1])
     assert checked["fits"]["a/b"]["converged"] and checked["fits"]["007"]["p_values"]
     assert len(json.loads(command("compare", folder, "--model", MODEL, "--json")[1])["comparisons"]) == 2
+    one = json.loads(command("summary", folder, "--only", "a/b", "--json")[1])
+    assert (
+        one["nodes"] == result["fits"]["a/b"]["nodes"] and "no fitted" in command("summary", folder, "--only", "x")[2]
+    )
+    rows = json.loads(command("predict", folder, "--model", MODEL, "--json", "-o", tmp_path / "new.csv")[1])
+    assert (rows := rows["predictions"])[0]["flock"] == "007" and rows[0]["mean"] == pytest.approx(node["mean"])
+    assert len((tmp_path / "new.csv").read_text("utf-8").splitlines()) == 1 + len(rows) == 8
+    assert "--only" in command("plot", "trace", folder, "-o", tmp_path / "trace.svg")[2]
     assert command("batch", MODEL, table, "--by", "herd")[0] == 2

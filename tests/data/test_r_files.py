@@ -58,7 +58,7 @@ def test_files_that_r_writes(tmp_path):
         ("list(a = c(1, 2)", "at the end"),
         ("list(a = 1,\n b = c(1 2))", "line 2, at '2'"),
         ("a <- system('ls')", "no R code is run"),
-        ("a <- 1:1e12", "may hold"),
+        ("a <- 1:1e12", "may make"),
         ("a <- " + "c(" * 1000, "nested too deeply"),
         ("list(a = 1, a = 2)", "given twice"),
         ("a <- structure(c(1, 2, 3), .Dim = c(2, 2))", "has 3 values"),

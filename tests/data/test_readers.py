@@ -22,6 +22,7 @@ def read(tmp_path, name, text):
         ("excel.csv", "\ufeffsite;x;y\r\na;1,5;3\r\né;;4\r\n;;\r\n"),
         ("titled.csv", "Survey of 2020,,\n\nsite,x,y\na,1.5,3\n\né,,4"),
         ("from_r.csv", '"","site","x","y"\n"1","a",1.5,3\n"2","é",NA,4\n'),
+        ("macos.csv", "site,x,y\na\u00a0,1.5,3\ne\u0301,,4\n"),
         ("tabs.tsv", "site\tx\ty\na\t1.5\t3\né\t\t4\n"),
         ("plain.json", '{"site": ["a", "é"], "x": [1.5, null], "y": [3, 4]}'),
         ("jsonlite.json", '\ufeff{"site": ["a", "é"], "x": [1.5, "NA"], "y": [3, 4]}'),

@@ -179,7 +179,7 @@ def test_sums_and_draws_equal_enumeration(case):
 def test_sampled_states_follow_their_posterior(case):
     body, data, ranges = SAMPLED[case]
     _, cells, grid, weights = enumerate_states(f"model {{ {body} }}", data, ranges, {})
-    fit = jb.sample(jb.from_bugs(f"model {{ {body} }}"), data, seed=1)
+    fit = jb.sample(jb.from_bugs(f"model {{ {body} }}"), data, seed=1).extend(500)
     assert fit.kernel.endswith("+gibbs")
     for (name, cell), values in zip(cells, grid.T, strict=True):
         assert_mean(fit.draws[name][..., cell], weights @ values)

@@ -107,3 +107,9 @@ def test_each_data_set_of_a_batch_has_its_own_labels():
     )
     highest = summary[summary["mean"] > 25]
     assert list(zip(highest["species"], highest["node"], strict=True)) == [("coot", "rate[étang]"), ("rail", "rate[A]")]
+
+
+def test_a_label_that_was_typed_in_two_ways_is_pointed_out():
+    typed = TABLE.assign(site=["Bog", "bog.", "fen", "fen", "fen", "fen"])
+    for model in (PYTHON, jb.from_bugs(BUGS)):
+        assert "both 'Bog' and 'bog.'" in model.bind(typed).warnings[0]

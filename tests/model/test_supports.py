@@ -13,6 +13,7 @@ SUPPORTS = {
     "interval": (jb.interval([-1, 0, 2], 5), lambda x: x),
     "upper bound": (jb.interval(upper=2, shape=2), lambda x: x),
     "ordered": (jb.ordered(4), lambda x: x),
+    "ordered above": (jb.ordered(3, lower=2), lambda x: x),
     "simplex": (jb.simplex(4), lambda x: x[:-1]),
     "covariance": (jb.covariance(3), lambda x: x[np.tril_indices(3)]),
     "correlation": (Correlation((4, 4)), lambda x: x[np.tril_indices(4, -1)]),

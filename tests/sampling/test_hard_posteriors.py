@@ -113,8 +113,9 @@ def test_a_density_with_steps_gets_a_slice_kernel():
     fit = jb.sample(model, {"y": y}, seed=1)
     after = time >= np.arange(1, 40)[:, None]
     weights = special.softmax([stats.multivariate_normal(cov=np.eye(40) + 4 * np.outer(a, a)).logpdf(y) for a in after])
-    assert "slice" in fit.kernel
-    assert_mean(fit.draws["change"], weights @ (np.arange(39) + 0.5))
+    assert "slice" in fit.kernel and (longer := fit.extend(1000)).kernel == fit.kernel
+    for draws in (fit.draws["change"], longer.draws["change"]):
+        assert_mean(draws, weights @ (np.arange(39) + 0.5))
 
 
 def test_many_strongly_correlated_parameters_are_whitened():

@@ -26,6 +26,17 @@ DATA = surveys()["bird 1"]
 LONG = "run", ROOT / "models" / "dugongs", "--seed", 1, "--draws", 3000, "--thin", 70
 
 
+FIRST_DRAWS = 7  # the compiled call that follows the six of warm-up
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.fixture(scope="module")
 def unbroken():
     return jb.sample(COUNTS, DATA, seed=1, draws=1200, thin=2)
@@ -84,11 +95,11 @@ def test_a_fit_of_the_first_format_extends_from_the_shell(tmp_path):
 
 
 def test_ctrl_c_keeps_the_draws_and_the_same_call_resumes(unbroken, tmp_path, calls):
-    calls.at[9] = press_ctrl_c
+    calls.at[FIRST_DRAWS + 1] = press_ctrl_c
     with pytest.warns(jb.ConvergenceWarning, match="interrupted after"):
         partial = sample_to(path := tmp_path / "fit.nc")
     drawn, before = partial.draws["a"].shape[1], calls.count
-    assert partial.run.interrupted and 0 < drawn < 1200 and before == 9
+    assert partial.run.interrupted and 0 < drawn < 1200 and before == FIRST_DRAWS + 1
     np.testing.assert_array_equal(jb.load(path).draws["a"], partial.draws["a"])
     np.testing.assert_allclose(partial.draws["a"], unbroken.draws["a"][:, :drawn], rtol=1e-12)
     assert_same(sample_to(path, seed=None), unbroken)
@@ -134,7 +145,7 @@ def test_a_result_is_replaced_only_on_request_and_only_by_a_whole_one(unbroken, 
         with pytest.raises(jb.InputError, match=message):
             sample_to(output)
     assert calls.count == 0 and list(tmp_path.iterdir()) == [path]
-    calls.at[9] = press_ctrl_c
+    calls.at[FIRST_DRAWS + 1] = press_ctrl_c
     with pytest.warns(jb.ConvergenceWarning):
         sample_to(path, seed=2, overwrite=True)
     assert_same(jb.load(path), unbroken)
@@ -157,14 +168,14 @@ def test_a_full_disk_stops_nothing_and_damages_nothing(unbroken, tmp_path, calls
     (path := tmp_path / "fit.nc").write_text("an earlier result")
     monkeypatch.setattr(checkpoint, "_LEAST_WAIT", 0.0)
     with monkeypatch.context() as patch:
-        calls.at[10] = lambda: patch.setattr(os, "fsync", full)
+        calls.at[FIRST_DRAWS + 1] = lambda: patch.setattr(os, "fsync", full)
         with pytest.warns(UserWarning, match="The run goes on"), pytest.raises(jb.SaveError, match="No space") as error:
             sample_to(path, overwrite=True)
     assert_same(error.value.fit, unbroken)
     assert path.read_text() == "an earlier result" and not list(tmp_path.rglob("*.partial"))
     whole = calls.count
     assert_same(sample_to(path, overwrite=True), unbroken)
-    assert calls.count - whole < whole - 5
+    assert calls.count - whole == whole - FIRST_DRAWS
 
 
 def start(*arguments, **environment):
