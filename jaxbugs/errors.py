@@ -55,7 +55,7 @@ def first_offender(name: str, values: Any, offends: Any, first: int = 0) -> str:
 
 def listing(names: Iterable[object], limit: int = 10) -> str:
     """Names joined by commas, cut short when there are many."""
-    names = [str(name) for name in names]
+    names = [f"{name!s:.100}" for name in names]
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more if names else "none"
 
@@ -65,7 +65,7 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError
     names = [str(item) for item in known]
     nearest = difflib.get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return InputError(f"There is no {kind} {name!r}.{hint} Available: {listing(names, 20)}.")
+    return InputError(f"There is no {kind} {name!r:.100}.{hint} Available: {listing(names, 20)}.")
 
 
 def require_count(name: str, value: Any, least: int) -> int:

@@ -201,7 +201,8 @@ class Evaluator:
         for end in ends:
             if end.event:
                 raise call.place.error(f"Each end of a range is one number, but one is {values.describe(end.event)}.")
-            if (wrong := ~(abs(end.constant - np.round(end.constant)) < 1e-9)).any():
+            finite = np.nan_to_num(end.constant, nan=0.5, posinf=0.5, neginf=0.5)
+            if (wrong := abs(finite - np.round(finite)) >= 1e-9).any():
                 found = end.constant.flat[wrong.argmax()]
                 raise call.place.error(f"A range ends at {found:g}{self.turns.describe(wrong)}. Use a whole number.")
         start, stop = (np.round(end.constant) for end in ends)

@@ -195,4 +195,4 @@ def _explain(error: Any, line: str) -> str:
         }
         wanted = [word for name, word in spelled.items() if name in expected]
         advice = f"Expected {' or '.join(wanted)}." if wanted else "Expected a statement."
-    return f"Syntax error at {found!r}. {advice}"
+    return f"Syntax error at {found[:40]!r}. {advice}"

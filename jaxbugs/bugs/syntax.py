@@ -21,7 +21,7 @@ class Place(NamedTuple):
     def error(self, message: str) -> InputError:
         start = max(0, self.column - _SHOWN + 20)
         text = self.lines[self.line - 1].replace("\t", " ")[start : start + _SHOWN]
-        return InputError(f"{self}: {message}\n    {text}\n    {' ' * (self.column - 1 - start)}^")
+        return InputError(f"{self}: {message:.700}\n    {text}\n    {' ' * (self.column - 1 - start)}^")
 
 
 @dataclass(frozen=True, eq=False)

@@ -108,14 +108,11 @@ class _Parser:
             if not self._take(":"):
                 return start
             stop = self._value()
-            if (
-                not isinstance(stop, np.ndarray)
-                or stop.dtype != float
-                or not np.isfinite(gap := stop[:1] - start).all()
-                or not len(gap)
-            ):
+            is_number = isinstance(stop, np.ndarray) and stop.dtype == float and stop.shape == (1,)
+            if not is_number or not np.isfinite([start, stop]).all():
                 raise self._error("a range needs a number at each end")
-            return start + np.sign(gap) * np.arange(self._counted(abs(gap[0]) + 1))
+            gap = stop.item() - start.item()
+            return start + np.sign(gap) * np.arange(self._counted(abs(gap) + 1))
         if kind == "text":
             return np.array([self._advance()[1:-1]])
         if kind != "name":

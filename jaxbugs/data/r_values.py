@@ -8,7 +8,7 @@ import numpy as np
 from jaxbugs.model.values import as_array
 
 MAX_VALUES = 20_000_000  # that a few characters may stand for, as in 1:n
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?L?|[-+]?Inf\b|NA_(?:real|integer)_|NA\b(?![.\w])|NaN\b"
+NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?L?|[-+]?Inf\b|NA_(?:real|integer)_|NA\b(?![.\w])|NaN\b"
 
 
 def parse_numbers(text: str) -> np.ndarray:

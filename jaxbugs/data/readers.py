@@ -58,21 +58,24 @@ def _read(path: PathLike, dialect: str | None) -> list[Data]:
 
 def _read_json(path: PathLike) -> list[Data]:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(entries := dict(pairs)) < len(pairs):
+        if len(entries := {name: _without_na(value) for name, value in pairs}) < len(pairs):
             names = [name for name, _ in pairs]
             raise InputError(f"{path} gives {next(name for name in entries if names.count(name) > 1)!r} twice.")
         return entries
 
+    text = read_text(path)
     try:
-        content = json.loads(read_text(path), object_pairs_hook=unique)
-    except json.JSONDecodeError as error:
+        content = json.loads(text, object_pairs_hook=unique)
+    except InputError:
+        raise
+    except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be data.") from None
     sets = content if isinstance(content, list) else [content]
     if not all(isinstance(entries, dict) for entries in sets):
         raise InputError(f'{path} must hold an object of named values, such as {{"y": [1, 2]}}.')
-    return [{name: as_array(name, _without_na(value)) for name, value in entries.items()} for entries in sets]
+    return [{name: as_array(name, value) for name, value in entries.items()} for entries in sets]
 
 
 def _without_na(value: Any) -> Any:

@@ -10,7 +10,7 @@ from jaxbugs.errors import InputError
 from jaxbugs.files import PathLike
 from jaxbugs.model.values import Data
 
-HEADER = re.compile(r"([A-Za-z][\w.]*)\[\s*((?:,\s*\d+\s*)*)\]")
+HEADER = re.compile(r"([A-Za-z][\w.]*)\[\s*((?:,\s*\d{1,12}\s*)*)\]")
 
 
 def read_rectangular(path: PathLike, text: str) -> Data:

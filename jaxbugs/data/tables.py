@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from jaxbugs.errors import InputError
+from jaxbugs.errors import InputError, listing
 from jaxbugs.files import PathLike, read_text
 
 _DELIMITERS = "\t;,|"
@@ -75,7 +75,7 @@ def _split_header(path: PathLike, rows: list[Row]) -> tuple[list[str], list[Row]
     start = next((index for index, (_, cells) in enumerate(rows[:-1]) if not is_title(cells)), 0)
     (line, names), body = rows[start], rows[start + 1 :]
     if all(name in _MISSING or _is_number(name) for name in names):
-        raise InputError(f"Line {line} of {path} should name the columns, but holds {', '.join(names[:5])}.")
+        raise InputError(f"Line {line} of {path} should name the columns, but holds {listing(names, 5)}.")
     for line, cells in body:
         if len(cells) < len(names) or any(cells[len(names) :]):
             hint = "Decimal commas need semicolons between cells." if len(cells) > width else "Remove any notes."

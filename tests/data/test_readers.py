@@ -42,6 +42,8 @@ def test_files_as_people_save_them_read_alike(tmp_path, name, text):
         ("d.csv", "site,y\na,1\nb,2\nTotal,3\n", "summary row"),
         ("d.json", '{"y": [1, 2}', "not valid JSON"),
         ("d.json", '{"y": 1, "y": 2}', "twice"),
+        pytest.param("d.json", '{"y": ' + "9" * 5000 + "}", "not valid JSON", id="a long number"),
+        pytest.param("d.json", '{"y": ' + "[" * 900 + "]" * 900 + "}", "nested too deeply|differ in length", id="deep"),
         ("d.xlsx", "", "Save it as CSV"),
     ],
 )
