@@ -21,8 +21,9 @@ def prepare(problem: Problem, variant: str) -> Sampler:
             bound, options, Watch(announce=lambda phase, total: phases.append((phase, time.perf_counter())))
         )
         ended = time.perf_counter()
-        # Draws that were thrown away were warm-up too, but they scale as sampling does.
-        warmed = next(moment for phase, moment in phases if phase.startswith("sampling"))
+        # Each round doubles the draws. Rounds before those that were kept count as warm-up.
+        rounds = (fit.stats["lp"].shape[1] // options.first_draws).bit_length()
+        warmed = phases[-rounds][1]
         return Outcome(
             draws=dict(zip(fit.labels(), fit.elements(), strict=True)),
             warmup=warmed - began,
