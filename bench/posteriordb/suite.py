@@ -47,7 +47,7 @@ HELD_OUT = {
 }
 # A figure, the rivals, and the least geometric mean of jaxbugs's advantage.
 _TARGETS = {
-    "time to ESS 1000": ("to ESS 1000", JAX_PEERS, 3),
+    "times sooner to ESS 1000": ("to ESS 1000", JAX_PEERS, 3),
     "ESS/s": ("bulk/s", JAX_PEERS, 2),
     "ESS/gradient, nutpie": ("bulk/1000 grad", NUTPIE[:1], 1),
     "ESS/gradient, low rank": ("bulk/1000 grad", NUTPIE[1:], 1),
@@ -77,8 +77,8 @@ def judge(rows: list[Row], report: Report) -> None:
     for title, each in ratios.items():
         if each:
             report.target(f"{title}, geometric mean", geometric_mean(each.values()), least=_TARGETS[title][2])
-    if times := ratios["time to ESS 1000"]:
-        report.target("time to ESS 1000, least", min(times.values()), least=1)
+    if times := ratios["times sooner to ESS 1000"]:
+        report.target("times sooner to ESS 1000, least", min(times.values()), least=1)
 
 
 def run(settings: Settings, report: Report) -> None:

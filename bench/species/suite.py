@@ -60,10 +60,11 @@ def judge(report: Report, ours: dict[str, Any], rows: list[dict[str, Any]], targ
 
 def run(settings: Settings, report: Report) -> None:
     species = settings.species or 1000
-    for likelihood in LIKELIHOODS:
+    peers = [peer for peer in PEERS if not settings.engines or peer[0].lower() in " ".join(settings.engines)]
+    for likelihood in settings.only or LIKELIHOODS:
         report.say(f"\n{species} species, {likelihood}")
         ours = measure(sys.executable, "jaxbugs", "default", likelihood, species)
         rows = [
-            measure(settings.peer_python, name, layout, likelihood, species, share) for name, layout, share in PEERS
+            measure(settings.peer_python, name, layout, likelihood, species, share) for name, layout, share in peers
         ]
         judge(report, ours, rows, TARGETS)
