@@ -73,5 +73,5 @@ def advantages(rows: list[Row], figure: str, rivals: Iterable[str]) -> dict[str,
 
 
 def require_right(rows: list[Row], report: Report) -> None:
-    ours = [row["verdict"] for row in rows if row["engine"] == "jaxbugs"]
-    report.target("models that jaxbugs gets right", ours.count("right"), least=len(ours))
+    if ours := [row["verdict"] for row in rows if row["engine"] == "jaxbugs"]:
+        report.target("models that jaxbugs gets right", ours.count("right"), least=len(ours))

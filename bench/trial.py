@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.harness import Settings, peak_gigabytes
+from bench.harness import EngineFailed, Settings, peak_gigabytes
 from bench.problem import NotApplicable, Outcome, Problem, load
 from bench.reference import QUANTILES, all_errors, tolerance
 from jaxbugs.results.diagnostics import COLUMNS, describe
@@ -68,3 +68,5 @@ if __name__ == "__main__":
         main(**json.loads(sys.argv[1]))
     except NotApplicable as reason:
         sys.exit(f"not applicable: {reason}")
+    except EngineFailed as failure:
+        sys.exit(" ".join(str(failure).split()))

@@ -17,6 +17,7 @@ def make_problem(name: str, settings: Settings) -> Problem:
     model, data, record = load_example(name)
     nodes = {from_zero(label): node for label, node in record["reference"]["nodes"].items() if label != "deviance"}
     text = (ROOT / "models" / name / "model.bug").read_text("utf-8")
+    text = text.replace("dflat()", "dunif(-1.0E6, 1.0E6)")  # JAGS has no flat prior
     return Problem(model, data, nodes, HEAVY_TAILED.get(name, ()), jags=JagsJob(text))
 
 

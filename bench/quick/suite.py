@@ -5,7 +5,7 @@ from bench.harness import Settings
 from bench.report import Report
 
 MODELS = ("dugongs", "poisson_regression", "ticks_hierarchical")
-ENGINES = ("jaxbugs", "numpyro:dense", "blackjax:dense", "nutpie:diag", "jags:glm")
+ENGINES = ("jaxbugs", "numpyro:dense", "blackjax:dense", "nutpie:diag", "jags:base")
 
 
 def run(settings: Settings, report: Report) -> None:
