@@ -4,7 +4,7 @@ from bench.comparison import compare, require_right
 from bench.harness import Settings
 from bench.report import Report
 
-MODELS = ("dugongs", "poisson_regression", "ticks_hierarchical")
+MODELS = ("dugongs", "hemlock_diameter", "ticks_hierarchical")
 ENGINES = ("jaxbugs", "numpyro:dense", "blackjax:dense", "nutpie:diag", "jags:base")
 
 
