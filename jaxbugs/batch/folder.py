@@ -75,7 +75,7 @@ class Folder:
 
     def write(self, outcomes: list[Outcome], bounds: Mapping[Hashable, BoundModel]) -> None:
         """The fits first: a line in the journal promises that its file is whole."""
-        lines = []
+        lines, places = [], {name: place for place, name in enumerate(bounds)}
         for name, record, fit in outcomes:
             line: dict[str, Any] = {"name": name if isinstance(name, int | float) else str(name)}
             if isinstance(record, str):
@@ -85,7 +85,7 @@ class Folder:
                 self.file_of(name).parent.mkdir(exist_ok=True)
                 fit.save(self.file_of(name), overwrite=True)
             line |= {key: getattr(record, key) for key in Record.__slots__}
-            line |= {"rows": record.rows.tolist(), "data": digest(bounds[name].data)}
+            line |= {"rows": record.rows.tolist(), "data": digest(bounds[name].data), "place": places[name]}
             lines.append(line if self._is_model_known else line | {"probe": evidence(bounds[name])})
             self._is_model_known = True
         with (self.path / _JOURNAL).open("a", encoding="ascii") as journal:
@@ -120,7 +120,8 @@ def load_batch(path: PathLike, model: Model | None = None) -> Fits:
         raise InputError(f"{path} is not the output folder of a batch: it has no {_SETTINGS}.")
     folder = Folder(path)
     settings, lines = folder.settings, folder.lines()
-    records = {line["name"]: _record(line) for line in lines.values() if "failed" not in line}
+    done = sorted((line for line in lines.values() if "failed" not in line), key=lambda line: line.get("place", 0))
+    records = {line["name"]: _record(line) for line in done}
     failed = {line["name"]: line["failed"] for line in lines.values() if "failed" in line}
     files: dict[Hashable, Any] = {name: folder.file_of(name) for name in records if settings["keep_draws"]}
     return Fits(records, files, failed, settings["by"], settings["seed"], model, [])

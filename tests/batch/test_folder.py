@@ -28,6 +28,7 @@ def test_any_name_is_safe_as_a_file_and_in_a_spreadsheet(finished):
     with (folder / "summary.csv").open(encoding="utf-8-sig") as file:
         assert {row["data_set"] for row in csv.DictReader(file)} == {*NAMES, "'=1+1"} - {"=1+1"}
     loaded = jb.load_batch(folder, COUNTS)
+    assert list(loaded) == NAMES  # whichever finished first
     assert loaded["=1+1"].summary().equals(fits["=1+1"].summary()) and loaded["con"].model is COUNTS
     assert loaded.summary().groupby("data_set")["mean"].sum().equals(fits.summary().groupby("data_set")["mean"].sum())
 
