@@ -53,6 +53,8 @@ def calibrate(model: Model, data: Any, *, simulations: int = 200, seed: int = 0,
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         fits = sample_batch(model, data_sets, shared=shared, seed=seed, monitor=names, **options)
+    if fits.interrupted:
+        raise KeyboardInterrupt
     if not fits:
         raise InputError(f"No simulation could be fitted. {fits.warnings[0]}")
 
