@@ -12,7 +12,7 @@ from jaxbugs.cli import inputs
 from jaxbugs.cli.output import finish, print_json, result_record
 from jaxbugs.data.readers import TABLE_SUFFIXES, read_data, read_inits
 from jaxbugs.data.tables import read_table
-from jaxbugs.errors import InputError, SaveError
+from jaxbugs.errors import SaveError
 from jaxbugs.files import require_writable
 from jaxbugs.loading import load_model
 from jaxbugs.results.coda import coda_files
@@ -78,8 +78,7 @@ def extend(
     """Add draws to a saved fit, with no new warm-up."""
     with _shown(as_json) as made:
         [earlier] = inputs.load_results([fit], [model], dialect, only).values()
-        if isinstance(earlier, Fits):
-            raise InputError("Only one fit can be extended. Choose a data set with --only.")
+        inputs.require_single([earlier], "Only one fit can be extended.")
         made.append(earlier.extend(draws, output=output, overwrite=overwrite, device=device))
 
 
@@ -163,8 +162,8 @@ def summary(
     """Print the summary of saved fits or batches."""
     results, names = inputs.load_results(fits, None, None, only), inputs.split_names(monitor)
     loaded = dict(zip(map(str, dict.fromkeys(fits)), results.values(), strict=True))
-    if hdi is not None and any(isinstance(fit, Fits) for fit in loaded.values()):
-        raise InputError("--hdi is for single fits. Choose a data set with --only.")
+    if hdi is not None:
+        inputs.require_single(loaded.values(), "--hdi is for single fits.")
     if as_json:
         records = {path: result_record(fit, names, hdi) for path, fit in loaded.items()}
         print_json({"fits": records} if len(records) > 1 else records.popitem()[1])

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -63,6 +64,11 @@ def groups(by: str | None) -> str | int | None:
 def require_free(output: Path | None, overwrite: bool) -> None:
     if output:
         require_writable(output, overwrite)
+
+
+def require_single(results: Iterable[Fit | Fits], refusal: str) -> None:
+    if any(isinstance(result, Fits) for result in results):
+        raise InputError(f"{refusal} Choose a data set with --only.")
 
 
 def quiet_model() -> contextlib.AbstractContextManager[Any]:

@@ -7,8 +7,7 @@ import typer
 
 from jaxbugs.cli import inputs
 from jaxbugs.cli.output import finish, require_picture, save_picture, tell
-from jaxbugs.errors import InputError, unknown_name
-from jaxbugs.results.fits import Fits
+from jaxbugs.errors import unknown_name
 
 _OF_DRAWS = ("trace", "density", "autocorrelation", "rank", "caterpillar", "pairs")
 _KINDS = (*_OF_DRAWS, "replicates", "accuracy")
@@ -32,8 +31,8 @@ def plot(
         raise unknown_name("plot", kind, _KINDS)
     require_picture(output, overwrite)
     [loaded] = inputs.load_results([fit], [model] if model else None, dialect, only).values()
-    if isinstance(loaded, Fits) and kind != "caterpillar":
-        raise InputError(f"A plot of {kind} is for one fit. Choose a data set with --only.")
+    if kind != "caterpillar":
+        inputs.require_single([loaded], f"A plot of {kind} is for one fit.")
     if kind in _OF_DRAWS:
         axes = getattr(plots, kind)(loaded, names or None)
     else:
@@ -62,8 +61,7 @@ def report(
     from jaxbugs import plots
 
     loaded, output = inputs.load_results(fits, model, dialect, only), output or fits[0].with_suffix(".html")
-    if any(isinstance(fit, Fits) for fit in loaded.values()):
-        raise InputError("A report is for single fits. Choose a data set with --only.")
+    inputs.require_single(loaded.values(), "A report is for single fits.")
     plots.report(loaded, output, var=var, by=inputs.groups(by), overwrite=overwrite)
     tell(f"Wrote {output}")
     finish(loaded.values())

@@ -8,7 +8,6 @@ import typer
 from jaxbugs.cli import inputs
 from jaxbugs.cli.output import finish, require_picture, save_picture, show_table, tell
 from jaxbugs.data.readers import read_data
-from jaxbugs.errors import InputError
 from jaxbugs.results.fits import Fits
 
 
@@ -33,8 +32,7 @@ def predict(
     [loaded] = inputs.load_results([fit], [model], dialect, only).values()
     if plot:
         require_picture(plot, overwrite)
-        if isinstance(loaded, Fits):
-            raise InputError("--plot is for one fit. Choose a data set with --only.")
+        inputs.require_single([loaded], "--plot is for one fit.")
     with inputs.quiet_model():
         covariates = read_data(*new, dialect=dialect) if new else None
         effects = inputs.split_names(redraw) or ()

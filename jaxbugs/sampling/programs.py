@@ -56,7 +56,7 @@ Walked = tuple[State, dict[str, Array], Array, Trace]  # where a chain stands, i
 
 
 def _target(
-    structure: Structure, arrays: Arrays, centring: Centring | None, with_gradient: bool, discrete: Values
+    structure: Structure, arrays: Arrays, centring: Centring, with_gradient: bool, discrete: Values
 ) -> Callable[[Array, Values], tuple[Array, Array]]:
     """Of a position and of discrete states shaped like these."""
 
