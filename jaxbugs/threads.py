@@ -6,12 +6,9 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import threadpoolctl
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 WORKER_PREFIX = "jaxbugs-worker"
 
@@ -23,7 +20,9 @@ def core_count() -> int:
 _pool = ThreadPoolExecutor(core_count(), thread_name_prefix=WORKER_PREFIX)
 
 
-def thread_map(function: Callable[[Item], Result], items: Sequence[Item], parallel: bool = True) -> list[Result]:
+def thread_map[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], parallel: bool = True
+) -> list[Result]:
     """`map`, on all cores. Inside a worker, where the cores are busy already, it runs in place."""
     if not parallel or len(items) < 2 or threading.current_thread().name.startswith(WORKER_PREFIX):
         return [function(item) for item in items]

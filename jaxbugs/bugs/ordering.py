@@ -2,20 +2,17 @@
 
 import graphlib
 from collections.abc import Hashable, Iterable, Mapping
-from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-
-Item = TypeVar("Item", bound=Hashable)
 
 
 def adjacency(sources: np.ndarray, targets: np.ndarray, count: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(sources), bool), (sources, targets)), (count, count))
 
 
-def ordered_components(needs: Mapping[Item, Iterable[Item]]) -> list[list[Item]]:
+def ordered_components[Item: Hashable](needs: Mapping[Item, Iterable[Item]]) -> list[list[Item]]:
     """Groups of items that need one another, each after the groups that it needs."""
     places = {item: place for place, item in enumerate(needs)}
     edges = np.array([(places[item], places[other]) for item in needs for other in needs[item]], int).reshape(-1, 2)

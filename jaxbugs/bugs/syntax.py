@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from jaxbugs.errors import InputError
 
@@ -50,7 +50,7 @@ class Call:
     is_bracketed: bool = False
 
 
-Expression: TypeAlias = Number | Name | Call
+type Expression = Number | Name | Call
 
 
 class Loop(NamedTuple):

@@ -1,7 +1,7 @@
 """What `by=` means: a group for each observed cell."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from jaxbugs.errors import InputError, first_offender, unknown_name
 from jaxbugs.model.values import as_array, is_text
 
-By: TypeAlias = Any  # the name of a data entry, an array of labels, or an axis
+type By = Any  # the name of a data entry, an array of labels, or an axis
 
 
 class Groups(NamedTuple):

@@ -4,7 +4,7 @@ import functools
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -149,7 +149,7 @@ class Posterior:
         return jax.local_devices(backend="cpu" if wanted == "cpu" else None)[0]
 
 
-Fitted: TypeAlias = Fit | Posterior
+type Fitted = Fit | Posterior
 
 
 def request_of(fit: Fit) -> Request:

@@ -55,7 +55,7 @@ class _Flow:
 
         for equation in jaxpr.eqns:
             operands, params = list(map(read, equation.invars)), equation.params
-            if equation.primitive.name in ("jit", "pjit", "custom_jvp_call"):
+            if equation.primitive.name in ("jit", "custom_jvp_call"):
                 inner = params["jaxpr"] if "jaxpr" in params else params["call_jaxpr"]
                 known.update(zip(equation.outvars, self.run(getattr(inner, "jaxpr", inner), operands), strict=True))
             elif equation.outvars:

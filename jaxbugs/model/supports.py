@@ -1,7 +1,7 @@
 """The sets that values live in, each with its map from unconstrained real space."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,8 @@ import numpy as np
 from jaxbugs.errors import InputError, first_offender
 from jaxbugs.model.special import Array, as_float, is_traced, namespace, sigmoid, softplus
 
-Shape: TypeAlias = tuple[int, ...]
-ShapeLike: TypeAlias = int | tuple[int, ...] | list[int]
+type Shape = tuple[int, ...]
+type ShapeLike = int | tuple[int, ...] | list[int]
 
 _TOLERANCE = 1e-6  # for sums to one and for symmetry, in values typed to a few decimals
 

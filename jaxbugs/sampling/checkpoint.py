@@ -22,7 +22,6 @@ from jaxbugs.files import LOCK, PathLike, claimed, read_text, replacing, write_t
 from jaxbugs.model.binding import BoundModel
 from jaxbugs.model.padding import differences
 from jaxbugs.results.identity import digest, evidence
-from jaxbugs.sampling.kernels.base import Tree
 from jaxbugs.sampling.options import Options
 
 FORMAT_VERSION = 1
@@ -73,7 +72,7 @@ class Checkpoint:
             if [entry.name for entry in self.folder.glob("*")] in ([], [LOCK]):
                 self._tidy()
 
-    def once(self, step: str, like: Any, compute: Callable[[], Tree]) -> Tree:
+    def once[Tree](self, step: str, like: Any, compute: Callable[[], Tree]) -> Tree:
         if (entry := next(self._recorded, None)) is not None:
             title, *arrays = (entry[name] for name in entry.dtype.names)
             if title != step:

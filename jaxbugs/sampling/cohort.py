@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxbugs.model.centring import Centring
 from jaxbugs.model.structure import Arrays
-from jaxbugs.sampling.kernels.base import State, Tree, Tuning
+from jaxbugs.sampling.kernels.base import State, Tuning
 from jaxbugs.sampling.metric import Metric
 
 
@@ -52,15 +52,15 @@ class Cohort(NamedTuple):
         return self._replace(tuning=self.tuning._replace(**changes))
 
 
-def stack(trees: list[Tree]) -> Tree:
+def stack[Tree](trees: list[Tree]) -> Tree:
     return jax.tree.map(lambda *arrays: np.stack(arrays) if len(arrays) > 1 else arrays[0][None], *trees)
 
 
-def take(tree: Tree, chosen: np.ndarray) -> Tree:
+def take[Tree](tree: Tree, chosen: np.ndarray) -> Tree:
     return tree if chosen.all() else jax.tree.map(lambda array: array[chosen], tree)
 
 
-def put(tree: Tree, chosen: np.ndarray, part: Tree) -> Tree:
+def put[Tree](tree: Tree, chosen: np.ndarray, part: Tree) -> Tree:
     """`tree`, with `part` in place of the chosen data sets."""
 
     def merge(array: np.ndarray, new: np.ndarray) -> np.ndarray:

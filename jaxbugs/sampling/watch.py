@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxbugs.sampling.checkpoint import Checkpoint
-from jaxbugs.sampling.kernels.base import Tree
 
 
 @dataclass
@@ -19,7 +18,7 @@ class Watch:
     stopping: bool = False  # the run is to finish with the draws that it has
     _has_draws: bool = False
 
-    def once(self, step: str, like: Any, compute: Callable[[], Tree]) -> Tree:
+    def once[Tree](self, step: str, like: Any, compute: Callable[[], Tree]) -> Tree:
         """`compute()`, unless a checkpoint has this step's arrays. They form a tree `like` the one given."""
         return self.checkpoint.once(step, like, compute) if self.checkpoint else compute()
 

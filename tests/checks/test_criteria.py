@@ -23,8 +23,6 @@ def test_loo_agrees_with_arviz(name):
     fit = example_fit(name)
     tree = dataclasses.replace(fit, draws={key: fit.draws[key] for key in fit.run.parameters}).to_arviz()
     tree["log_likelihood"] = xr.Dataset({"y": (("chain", "draw", "unit"), checks.log_likelihood(fit)["y"])})
-    if arviz.__version__ < "1":
-        pytest.skip("ArviZ changed its tail length at 1.0")
     ours, theirs = checks.loo(fit), arviz.loo(tree, pointwise=True)
     np.testing.assert_allclose(ours.pointwise, theirs.elpd_i, rtol=1e-9)
     np.testing.assert_allclose(ours.pareto_k, theirs.pareto_k, atol=1e-8)

@@ -1,7 +1,7 @@
 """The one shape that every kernel has. Kernels see whitened coordinates, so none of them knows about the metric."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import jax
 from jax import lax
@@ -9,7 +9,6 @@ from jax import lax
 from jaxbugs.model.special import Array
 
 Target = Callable[[Array], tuple[Array, Array]]  # a position to its log density and gradient
-Tree = TypeVar("Tree")
 
 _DIVERGENCE = 100.0  # a tenth of the usual limit on energy error, which lets funnels pass unseen
 
@@ -62,7 +61,7 @@ def energy(state: State, momentum: Array) -> Array:
     return 0.5 * inner(momentum, momentum) - state.log_density
 
 
-def choose(condition: Array, chosen: Tree, other: Any) -> Tree:
+def choose[Tree](condition: Array, chosen: Tree, other: Any) -> Tree:
     return jax.tree.map(lambda first, second: lax.select(condition, first, second), chosen, other)
 
 
