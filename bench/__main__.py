@@ -7,12 +7,16 @@ import sys
 from pathlib import Path
 
 from bench.comparison import ALL_ENGINES, compare, require_right
-from bench.harness import ROOT, Settings
+from bench.harness import Settings
 from bench.report import Report, describe_setup
+from oracles.examples import ROOT
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the engines run in processes that share the card with this one
 
-SUITES = sorted(path.parent.name for path in ROOT.glob("bench/*/suite.py"))
+# A suite is one file in bench/suites, or a folder with a suite.py and what else it needs.
+SUITES = {path.stem: f"bench.suites.{path.stem}" for path in ROOT.glob("bench/suites/[!_]*.py")}
+SUITES |= {path.parent.name: f"bench.{path.parent.name}.suite" for path in ROOT.glob("bench/*/suite.py")}
+SUITES = dict(sorted(SUITES.items()))
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("suites", nargs="+", help=f"{', '.join(SUITES)}, or a Python file that defines `problem`")
@@ -37,7 +41,7 @@ all_met, setup = True, describe_setup(given.peers)
 for name in given.suites:
     report = Report(Path(name).stem, setup)
     if name in SUITES:
-        importlib.import_module(f"bench.{name}.suite").run(settings, report)
+        importlib.import_module(SUITES[name]).run(settings, report)
     else:
         require_right(compare(str(Path(name).resolve()), [report.suite], ALL_ENGINES, settings, report), report)
     report.save(given.output)

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.harness import ROOT, EngineFailed, Settings, run_process
+from bench.harness import Settings
 from bench.report import Report, Row
+from oracles.examples import ROOT
+from oracles.processes import EngineFailed, run_process
 
 KERNELS = ("jaxbugs:nuts", "jaxbugs:hmc", "jaxbugs:slice")
 JAX_PEERS = ("numpyro:diagonal", "numpyro:dense", "blackjax:diagonal", "blackjax:dense")

@@ -1,10 +1,7 @@
 """What the suites share: their settings, and running an engine in a process of its own."""
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +9,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-ROOT = Path(__file__).resolve().parent.parent
+from oracles.processes import run_process
 
 
 @dataclass(frozen=True)
@@ -29,32 +26,6 @@ class Settings:
         if not self.clones or not (self.clones / repository).is_dir():
             raise SystemExit(f"Clone {repository} at {commit[:7]} into FOLDER/{repository}, and pass --clones FOLDER.")
         return self.clones.resolve() / repository
-
-
-class EngineFailed(Exception):
-    """An engine is missing, crashed or ran out of time. It stays in the table, with this reason."""
-
-
-def run_process(command: list[Any], limit: float = 3600, **environment: str) -> tuple[float, str]:
-    """The wall time and the output of a command."""
-    began = time.perf_counter()
-    try:
-        done = subprocess.run(
-            list(map(str, command)),
-            env=os.environ | environment,
-            cwd=ROOT,
-            capture_output=True,
-            text=True,
-            timeout=limit,
-        )
-    except subprocess.TimeoutExpired:
-        raise EngineFailed(f"over {limit:.0f} s") from None
-    except FileNotFoundError:
-        raise EngineFailed("missing") from None
-    if done.returncode:
-        reason = (done.stderr.strip().splitlines() or ["no message"])[-1]
-        raise EngineFailed("missing" if reason.startswith("ModuleNotFoundError") else reason[:100])
-    return time.perf_counter() - began, done.stdout
 
 
 def run_worker(python: str, module: str, *arguments: Any, limit: float = 3600) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import jaxbugs as jb
-from bench.reference import Node
+from oracles.monte_carlo import Node
 
 CHAINS, WARMUP, DRAWS = 4, 500, 1000  # of the peers
 

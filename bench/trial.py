@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from bench.harness import EngineFailed, Settings, peak_gigabytes
+from bench.harness import Settings, peak_gigabytes
 from bench.problem import NotApplicable, Outcome, Problem, load
-from bench.reference import QUANTILES, all_errors, tolerance
 from jaxbugs.results.diagnostics import COLUMNS, describe
+from oracles.monte_carlo import QUANTILES, all_errors, tolerance
+from oracles.processes import EngineFailed
 
 # Below these, Monte Carlo errors are too large, and too uncertain, for agreement to mean anything.
 _LEAST_ESS, _GREATEST_RHAT = 100, 1.05

@@ -10,13 +10,10 @@ import numpy as np
 import pytest
 
 import jaxbugs as jb
-from bench.harness import ROOT
-from bench.models.suite import BORROWED_DATA
-from bench.reference import QUANTILES, effective_size, errors, load_example, tolerance
 from jaxbugs import dist
 from jaxbugs.cli.main import main
-
-SHARED = ROOT.parent / "shared"
+from oracles.examples import BORROWED_DATA, SHARED, load_example
+from oracles.monte_carlo import QUANTILES, effective_size, errors, tolerance
 
 
 def example(name):

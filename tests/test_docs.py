@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import jaxbugs as jb
-from bench.harness import ROOT
+from oracles.examples import ROOT
 from tests.helpers import command
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]

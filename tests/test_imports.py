@@ -2,10 +2,12 @@
 
 import ast
 import graphlib
+import re
 
-from bench.harness import ROOT
+from oracles.examples import ROOT
 
 LAYERS = ["model", "latent", "dist", "bugs", "data", "results", "sampling", "batch", "checks", "plots", "cli"]
+IMPORTS_BENCH = r"(?m)^\s*(from|import) bench\b"
 # `fit.extend` is a method, so it reaches up when it is called.
 ALLOWED = {("jaxbugs.results.fit", "jaxbugs.sampling.extension")}
 
@@ -32,3 +34,8 @@ def test_no_modules_import_each_other_as_they_load():
     for module, source in imports(lambda tree: tree.body):
         order.add(module, source)
     assert "jaxbugs.errors" in list(order.static_order())
+
+
+def test_only_the_harness_s_own_tests_import_it():
+    importers = {path.parent.name for path in ROOT.glob("tests/**/*.py") if re.search(IMPORTS_BENCH, path.read_text())}
+    assert importers == {"bench"}

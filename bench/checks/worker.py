@@ -9,8 +9,8 @@ import numpy as np
 
 import jaxbugs as jb
 from bench.harness import peak_gigabytes
-from bench.reference import load_example
 from jaxbugs import checks, dist
+from oracles.examples import load_example
 
 CHECKS = {
     "p_value": lambda fit: checks.p_value(fit, "freeman_tukey"),

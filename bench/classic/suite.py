@@ -6,7 +6,7 @@ from pathlib import Path
 import jaxbugs as jb
 from bench.comparison import advantages, compare, require_right
 from bench.harness import Settings
-from bench.jags import long_run
+from bench.long_runs import long_run
 from bench.problem import JagsJob, Problem
 from bench.report import Report, geometric_mean
 

@@ -3,10 +3,10 @@
 import functools
 import sys
 
-from bench.jags import run_jags
 from bench.problem import NotApplicable, Outcome, Problem, Sampler
-from bench.reference import from_zero
 from jaxbugs.model.model import Model
+from oracles.examples import from_zero
+from oracles.jags import run_jags
 
 _KEPT = 2000  # draws a chain
 

@@ -6,8 +6,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from bench.features.worker import write_study
-from bench.harness import Settings, run_process, run_worker
+from bench.harness import Settings, run_worker
 from bench.report import Report
+from oracles.processes import run_process
 
 SIZES = {"small": (240, 8), "large": (10_000, 100)}  # rows and sites
 COMMANDS = (

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 import jaxbugs as jb
-from bench.jags import r_dump
 from jaxbugs import checks, plots
+from oracles.jags import r_dump
 
 MODEL = """model {
   for (k in 1:3) { b[k] ~ dnorm(0, 0.1) }

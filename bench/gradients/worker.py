@@ -11,10 +11,9 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 import jaxbugs as jb
-from bench.harness import ROOT
-from bench.reference import load_example
 from jaxbugs.model import density
 from jaxbugs.sampling.placement import Program, place
+from oracles.examples import ROOT, load_example
 
 
 def timer(log_density: Callable[[Any, Any], Any], arrays: Any, size: int) -> Callable[[], float]:

@@ -129,7 +129,7 @@ def with_nutpie(centred: bool) -> Sampler:
 
 def with_jaxbugs(centred: bool) -> Sampler:
     import jaxbugs as jb
-    from bench.reference import load_example
+    from oracles.examples import load_example
 
     model, data, _ = load_example("raptors")
     jb.sample(model, data, seed=99)

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from bench.harness import ROOT, EngineFailed, Settings, run_worker
+from bench.harness import Settings, run_worker
 from bench.hierarchical.peers import UPPER
-from bench.jags import run_jags
-from bench.reference import errors, load_example, tolerance
 from bench.report import Report
 from jaxbugs.results.diagnostics import COLUMNS, describe
+from oracles.examples import ROOT, load_example
+from oracles.jags import run_jags
+from oracles.monte_carlo import errors, tolerance
+from oracles.processes import EngineFailed
 
 PILOT_LIMIT = 75  # seconds for one seed, compile included
 FORMS = {

@@ -11,8 +11,9 @@ from bench.comparison import JAX_PEERS, NUTPIE, advantages, compare, require_rig
 from bench.harness import Settings
 from bench.posteriordb import posteriors
 from bench.problem import Problem
-from bench.reference import from_zero, summarise
 from bench.report import Report, Row, geometric_mean
+from oracles.examples import from_zero
+from oracles.monte_carlo import summarise
 
 REPOSITORY, COMMIT = "stan-dev/posteriordb", "28f8d3d"
 # Our name, and posteriordb's DATA-MODEL.

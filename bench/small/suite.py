@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.harness import ROOT, EngineFailed, Settings, run_process
-from bench.reference import load_example
+from bench.harness import Settings
 from bench.report import Report
+from oracles.examples import ROOT, load_example
+from oracles.processes import EngineFailed, run_process
 
 HERE, EXAMPLE = Path(__file__).parent, ROOT / "models" / "dugongs"
 

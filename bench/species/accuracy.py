@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from scipy import optimize, stats
 
-from bench.reference import QUANTILES, Node, all_errors, tolerance
-from bench.species.workload import log_density_of, simulate
+from oracles.monte_carlo import QUANTILES, Node, all_errors, tolerance
+from oracles.species import log_density_of, simulate
 
 CHECKED = 10  # species
 _PROPOSALS = 100_000

@@ -16,7 +16,7 @@ import numpy as np
 
 from bench.harness import peak_gigabytes
 from bench.species.accuracy import CHECKED
-from bench.species.workload import jaxbugs_model, log_density_of, simulate
+from oracles.species import jaxbugs_model, log_density_of, simulate
 
 WARMUP, DRAWS, CHAINS = 300, 1000, 4
 JAGS_MODEL = """model {
@@ -114,7 +114,7 @@ def with_nutpie(likelihood: str, design: np.ndarray, counts: np.ndarray, layout:
 
 
 def with_jags(likelihood: str, design: np.ndarray, counts: np.ndarray, layout: str) -> np.ndarray:
-    from bench.jags import run_jags
+    from oracles.jags import run_jags
 
     text, names = JAGS_MODEL % JAGS_PARTS[likelihood], ["beta", *["log_size"] * (likelihood != "poisson")]
     COMPILED.append(time.perf_counter())

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bench.harness import EngineFailed, Settings, run_worker
+from bench.harness import Settings, run_worker
 from bench.report import Report
 from bench.species.accuracy import judge_draws
-from bench.species.workload import LIKELIHOODS
+from oracles.processes import EngineFailed
+from oracles.species import LIKELIHOODS
 
 # An engine, how it is set up, and the share of the species that it is timed on.
 PEERS = (

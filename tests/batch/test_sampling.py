@@ -10,10 +10,10 @@ import pytest
 from scipy import stats
 
 import jaxbugs as jb
-from bench.harness import ROOT
-from bench.species.workload import jaxbugs_model, simulate
 from jaxbugs import dist, noise
 from jaxbugs.sampling.driver import Driver
+from oracles.examples import ROOT
+from oracles.species import jaxbugs_model, simulate
 from tests.helpers import COUNTS, assert_follows, survey_fits, surveys
 
 RATE = jb.Model({"rate": dist.Gamma(2, 1)}, likelihood=lambda p, data: {"y": dist.Poisson(p["rate"])})

@@ -7,10 +7,11 @@ import pytest
 from scipy import signal, stats
 
 from bench.comparison import combine, measure
-from bench.harness import ROOT, Settings
+from bench.harness import Settings
 from bench.problem import Outcome, Problem
-from bench.reference import summarise
 from bench.trial import score
+from oracles.examples import ROOT
+from oracles.monte_carlo import summarise
 
 RANDOM = np.random.default_rng(0)
 PROBLEM = Problem(None, {}, {f"x[{i}]": summarise(RANDOM.normal(size=(10, 1000))) for i in range(10)})

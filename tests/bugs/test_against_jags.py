@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import jaxbugs as jb
-from bench.jags import run_jags
-from bench.reference import tolerance
 from jaxbugs.bugs import functions
 from jaxbugs.bugs.families import ALIASES, FAMILIES, OBSERVABLE_FUNCTIONS
 from jaxbugs.model.binding import bind
 from jaxbugs.model.model import Request, derive
+from oracles.jags import run_jags
+from oracles.monte_carlo import tolerance
 
 pytestmark = pytest.mark.skipif(not shutil.which("jags"), reason="JAGS is not installed")
 

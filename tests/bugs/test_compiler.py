@@ -9,7 +9,7 @@ from scipy import stats
 
 import jaxbugs as jb
 from jaxbugs.model.model import Request, derive
-from tests.bugs.oracle import Oracle
+from oracles.interpreter import Oracle
 
 N, T = 5, 4
 LOOPS = ("1:T", "first[i]:T", "1:min.iT[i]", "(first[i] + 1):T", "2:T")

@@ -12,8 +12,7 @@ import numpy as np
 import pytest
 
 import jaxbugs as jb
-from bench.harness import ROOT
-from bench.models.suite import EXAMPLES
+from oracles.examples import EXAMPLES, ROOT
 from tests.examples.test_references import assert_matches
 from tests.helpers import assert_mean, command, example
 

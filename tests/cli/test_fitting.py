@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from bench.harness import ROOT
 from jaxbugs.results.diagnostics import COLUMNS
+from oracles.examples import ROOT
 from tests.helpers import command
 
 TICKS = ROOT / "models" / "ticks_simple"

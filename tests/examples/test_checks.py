@@ -11,11 +11,10 @@ import pytest
 from scipy import stats
 
 import jaxbugs as jb
-from bench.harness import ROOT
-from bench.models.suite import EXAMPLES
-from bench.reference import errors, load_example, tolerance
 from jaxbugs import checks
 from jaxbugs.checks.posterior import posterior_of
+from oracles.examples import EXAMPLES, ROOT, load_example
+from oracles.monte_carlo import errors, tolerance
 from tests.helpers import BORROWED_DATA, SHARED, assert_follows, assert_mean, example, example_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxbugs.ReliabilityWarning")

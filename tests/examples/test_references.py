@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from bench.models.suite import EXAMPLES, HEAVY_TAILED
-from bench.reference import errors, from_zero, tolerance
+from oracles.examples import EXAMPLES, HEAVY_TAILED, from_zero
+from oracles.monte_carlo import errors, tolerance
 from tests.helpers import assert_mean, example, example_fit
 
 

@@ -1,6 +1,7 @@
 """Summing out and drawing back equal brute-force enumeration, however the model is spelt."""
 
 import itertools
+import json
 
 import jax
 import numpy as np
@@ -8,13 +9,12 @@ import pytest
 from scipy import special, stats
 
 import jaxbugs as jb
-from bench.harness import ROOT, Settings
-from bench.latent.suite import MODELS, make_problem
-from bench.reference import errors, tolerance
 from jaxbugs import checks
 from jaxbugs.model.binding import bind
 from jaxbugs.model.model import Request, derive
-from tests.bugs.oracle import Oracle
+from oracles.examples import ECOLOGICAL, ROOT
+from oracles.interpreter import Oracle
+from oracles.monte_carlo import errors, tolerance
 from tests.helpers import assert_mean
 
 NA = np.nan
@@ -227,10 +227,15 @@ def test_each_check_says_which_likelihood_it_used(tmp_path):
     assert "reproduces y" in checks.review(fit).verdict[1] and checks.compare({"one": fit}).loc["one", "d"] > 0
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ECOLOGICAL)
 def test_an_ecological_model_agrees_with_a_long_run_of_jags(name):
     folder = ROOT / "models" / name
-    fit = jb.sample(jb.load_model(folder), jb.read_data(folder / "data.json"), monitor=MODELS[name][0].split(), seed=1)
-    draws, nodes = dict(zip(fit.labels(), fit.elements(), strict=True)), make_problem(name, Settings()).reference
+    fit = jb.sample(
+        jb.load_model(folder), jb.read_data(folder / "data.json"), monitor=ECOLOGICAL[name][0].split(), seed=1
+    )
+    draws, nodes = (
+        dict(zip(fit.labels(), fit.elements(), strict=True)),
+        json.loads((folder / "jags.json").read_text())["nodes"],
+    )
     gaps = [abs(errors(draws[label], node)["mean"]) for label, node in nodes.items()]
     assert fit.converged and max(gaps) < tolerance(len(gaps))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import jaxbugs as jb
-from bench.harness import ROOT
 from jaxbugs import checks, plots
+from oracles.examples import ROOT
 from tests.helpers import command, example_fit, survey_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxbugs.ReliabilityWarning")

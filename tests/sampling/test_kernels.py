@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bench.kernels.blackjax_kernels import BlackjaxKernel
-from bench.reference import tolerance
 from jaxbugs import noise
 from jaxbugs.sampling.kernels.base import Chance, Info, State, Tuning, choose, leapfrog
 from jaxbugs.sampling.kernels.blocks import Sweep
 from jaxbugs.sampling.kernels.hmc import Hmc
 from jaxbugs.sampling.kernels.nuts import Nuts
 from jaxbugs.sampling.kernels.slice import Slice
+from oracles.blackjax_kernels import BlackjaxKernel
+from oracles.monte_carlo import tolerance
 
 CHAINS, TRANSITIONS = 20_000, 8
 TUNING = Tuning(np.float64(0.55), np.float64(1.6), np.int64(6))

@@ -15,11 +15,11 @@ import psutil
 import pytest
 
 import jaxbugs as jb
-from bench.harness import ROOT
 from jaxbugs import checks, dist, memory
 from jaxbugs.batch import scheduling
 from jaxbugs.sampling import checkpoint
 from jaxbugs.sampling.engine import Engine
+from oracles.examples import ROOT
 from tests.helpers import COUNTS, command, surveys
 
 DATA = surveys()["bird 1"]

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import jaxbugs as jb
-from bench.harness import ROOT
 from jaxbugs import dist
 from jaxbugs.data.readers import read_inits
+from oracles.examples import ROOT
 from tests.helpers import assert_follows, example
 
 COUNTS = jb.Model(

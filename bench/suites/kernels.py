@@ -6,8 +6,6 @@ from typing import Any
 import jax
 
 from bench.harness import Settings
-from bench.kernels.blackjax_kernels import BlackjaxKernel
-from bench.reference import load_example
 from bench.report import Report
 from jaxbugs import noise
 from jaxbugs.model.binding import BoundModel
@@ -20,6 +18,8 @@ from jaxbugs.sampling.options import check_options
 from jaxbugs.sampling.placement import find_devices, place
 from jaxbugs.sampling.starts import find_starts, gather
 from jaxbugs.sampling.warmup import warm_up
+from oracles.blackjax_kernels import BlackjaxKernel
+from oracles.examples import load_example
 
 
 def warmed_up(

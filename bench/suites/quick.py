@@ -9,4 +9,4 @@ ENGINES = ("jaxbugs", "numpyro:dense", "blackjax:dense", "nutpie:diag", "jags:ba
 
 
 def run(settings: Settings, report: Report) -> None:
-    require_right(compare("bench.models.suite", MODELS, ENGINES, settings, report), report)
+    require_right(compare("bench.suites.models", MODELS, ENGINES, settings, report), report)

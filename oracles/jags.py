@@ -1,6 +1,5 @@
 """Runs JAGS's own command line, a process a chain."""
 
-import json
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -10,11 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bench.harness import EngineFailed, run_process
-from bench.problem import JagsJob
-from bench.reference import Node
-from jaxbugs.results.diagnostics import COLUMNS, describe
 from jaxbugs.threads import thread_map
+from oracles.processes import EngineFailed, run_process
 
 
 def r_dump(values: Mapping[str, Any]) -> str:
@@ -74,16 +70,3 @@ def run_jags(
         )
         index = [line.split() for line in (folder / "out0_index.txt").read_text().splitlines()]
     return seconds, {label: values[:, int(first) - 1 : int(last)] for label, first, last in index}
-
-
-def long_run(saved: Path, job: JagsJob, data: Mapping[str, Any], labels: Sequence[str]) -> dict[str, Node]:
-    """The summary of a reference run, which is made only if it has not been `saved`."""
-    if not saved.exists():
-        monitor, thin = list(dict.fromkeys(label.partition("[")[0] for label in labels)), -(-job.iterations // 20_000)
-        _, draws = run_jags(
-            job.text, data, monitor, draws=job.iterations // thin, thin=thin, burn_in=job.burn_in, inits=job.inits
-        )
-        table = pd.DataFrame(describe(np.stack(list(draws.values()))), list(draws), COLUMNS).dropna()
-        nodes = table.map(lambda value: float(f"{value:.6g}")).T.to_dict()
-        saved.write_text(json.dumps({"chains": 4, "iterations": job.iterations, "nodes": nodes}, indent=1), "utf-8")
-    return json.loads(saved.read_text("utf-8"))["nodes"]

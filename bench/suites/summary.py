@@ -9,8 +9,8 @@ import numpy as np
 
 import jaxbugs as jb
 from bench.harness import Settings
-from bench.reference import load_example
 from bench.report import Report
+from oracles.examples import load_example
 
 
 def run(settings: Settings, report: Report) -> None:

@@ -1,33 +1,16 @@
 """Judges draws against a reference posterior, in Monte Carlo errors."""
 
-import json
-import re
 from collections.abc import Collection, Mapping
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
-import jaxbugs as jb
-from bench.harness import ROOT
 from jaxbugs.results.diagnostics import ess, split_chains
 
 QUANTILES = {"q2.5": 0.025, "q50": 0.5, "q97.5": 0.975}
 Node = Mapping[str, float]  # mean, sd and mcse_mean, and any of QUANTILES
 
 _HEAVY_TAILS = 15  # the kurtosis from which the error of an sd cannot be estimated from the draws
-
-
-def load_example(name: str) -> tuple[jb.Model, dict[str, np.ndarray], dict[str, Any]]:
-    """An example's model, data and reference."""
-    folder = ROOT / "models" / name
-    model = jb.load_model(folder)
-    return model, jb.read_data(folder / "data.json"), json.loads((folder / "reference.json").read_text())
-
-
-def from_zero(label: str) -> str:
-    """A BUGS label, such as theta[1,2], as Python counts it."""
-    return re.sub(r"\d+(?=[,\]])", lambda match: str(int(match[0]) - 1), label)
 
 
 def tolerance(comparisons: int) -> float:

@@ -10,15 +10,15 @@ import numpy as np
 import jaxbugs as jb
 from bench.checks.worker import REGRESSION
 from bench.harness import Settings
-from bench.reference import load_example
 from bench.report import Report
 from bench.species.suite import judge, measure
-from bench.species.workload import LIKELIHOODS, jaxbugs_model, simulate
 from jaxbugs import noise
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.kernels.hmc import Hmc
 from jaxbugs.sampling.placement import place
 from jaxbugs.sampling.starts import gather
+from oracles.examples import load_example
+from oracles.species import LIKELIHOODS, jaxbugs_model, simulate
 
 
 def second_call(function: Callable[[], object]) -> float:

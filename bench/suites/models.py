@@ -1,16 +1,10 @@
 """The worked examples in models/ that ship with the data of their reference, in every engine."""
 
 from bench.comparison import ALL_ENGINES, compare, require_right
-from bench.harness import ROOT, Settings
+from bench.harness import Settings
 from bench.problem import JagsJob, Problem
-from bench.reference import from_zero, load_example
 from bench.report import Report
-
-EXAMPLES = sorted(path.parent.name for path in ROOT.glob("models/*/reference.json"))
-# These ship with simulated stand-ins, which their references do not describe.
-BORROWED_DATA = ("gaussian_mixture", "hemlock_linear", "hemlock_nonlinear")
-# As each reference's notes report.
-HEAVY_TAILED = {"dugongs": ("alpha", "beta"), "rats_linear": ("sigma2",), "ticks_hierarchical": ("a", "b")}
+from oracles.examples import BORROWED_DATA, EXAMPLES, HEAVY_TAILED, ROOT, from_zero, load_example
 
 
 def make_problem(name: str, settings: Settings) -> Problem:

@@ -7,26 +7,17 @@ import runpy
 
 import jaxbugs as jb
 from bench.comparison import advantages, compare, require_right
-from bench.harness import ROOT, Settings
-from bench.jags import long_run
+from bench.harness import Settings
+from bench.long_runs import long_run
 from bench.problem import JagsJob, Problem
 from bench.report import Report, geometric_mean
+from oracles.examples import ECOLOGICAL, ROOT
 
-# What is monitored, and JAGS's iterations a chain for the reference.
-MODELS = {
-    "occupancy": ("alpha beta occupied", 10_000),
-    "multispecies_occupancy": ("omega mu.psi mu.p sd.psi sd.p richness", 15_000),
-    "dynamic_occupancy": ("psi1 phi gamma p occupied", 10_000),
-    "n_mixture": ("alpha beta total", 15_000),
-    "cjs": ("phi p alive", 10_000),
-    "multistate": ("phi move p", 10_000),
-    "integrated_population": ("phi p f N growth", 20_000),
-}
 SAMPLED = "integrated_population"  # the one whose states cannot all be summed out
 
 
 def make_problem(name: str, settings: Settings) -> Problem:
-    folder, (monitor, iterations) = ROOT / "models" / name, MODELS[name]
+    folder, (monitor, iterations) = ROOT / "models" / name, ECOLOGICAL[name]
     data, starts = runpy.run_path(str(ROOT / "models" / "simulate.py"))["simulate"](name)
     job = JagsJob((folder / "model.bug").read_text("utf-8"), starts, 1000, iterations)
     nodes = long_run(folder / "jags.json", job, data, monitor.split())
@@ -34,7 +25,7 @@ def make_problem(name: str, settings: Settings) -> Problem:
 
 
 def run(settings: Settings, report: Report) -> None:
-    rows = compare(__name__, MODELS, ("jaxbugs", "jags:base"), settings, report)
+    rows = compare(__name__, ECOLOGICAL, ("jaxbugs", "jags:base"), settings, report)
     require_right(rows, report)
     ratios = advantages(rows, "to ESS 1000", ["jags:base"])
     if SAMPLED in ratios:
