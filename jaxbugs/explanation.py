@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxbugs.model.binding import BoundModel, bind
 from jaxbugs.model.graph import Graph
-from jaxbugs.model.model import Model, derive
+from jaxbugs.model.model import Model, Request, derive
+from jaxbugs.model.values import as_data
 from jaxbugs.results.text import format_table
 
 
@@ -26,17 +27,23 @@ class Entry(NamedTuple):
 class Explanation:
     entries: list[Entry]
     warnings: list[str]
+    deviance: float | None = None
 
     def __repr__(self) -> str:
         rows = ([*entry[:-1], ", ".join(entry.parents)] for entry in self.entries)
         return "\n".join([format_table(Entry._fields, rows, align_text=True), *self.warnings])
 
 
-def explain(model: Model, data: Any = None) -> Explanation:
+def explain(model: Model, data: Any = None, *, at: Any = None) -> Explanation:
     """Each parameter, state, observed and derived node, how it is treated, and what it depends on.
 
     `jb.plots.graph` draws the result.
     """
+    if at is not None:
+        from jaxbugs.bugs.point import deviance_at
+
+        target = model.analyse(as_data(data), Request((), view="conditional"))  # type: ignore[attr-defined]
+        return Explanation([], target.warnings, deviance_at(target, as_data(at)))
     bound = bind(model, data)
     if hasattr(model, "analyse"):
         from jaxbugs.bugs.description import describe

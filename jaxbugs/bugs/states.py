@@ -181,7 +181,7 @@ def _describe(piece: Piece, cells: np.ndarray, factors: list[Piece], roles: Role
             parents = roles.graph.direct_parents(factor.relation, size)[factor.chosen.ravel()]
             own = np.isin(parents, piece.vertices) & (not family.rank)
             places = np.searchsorted(piece.vertices.ravel(), parents[own])
-            np.fmax.at(lower, places, factor.variable.values[factor.cells].ravel()[own])
+            np.maximum.at(lower, places, np.nan_to_num(factor.variable.values[factor.cells].ravel()[own]))
     # Windows come in few sizes, so that the species of a batch share their programs.
     window = math.ceil(8 * 1.5 ** math.ceil(math.log((2 * seen.max() + 20) / 8, 1.5))) * 2**widening
     needed = max((upper - lower).max() + 1, 1)

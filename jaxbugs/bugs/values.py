@@ -89,12 +89,14 @@ def filled(value: Value, filler: float) -> Value:
 
 def reduce(name: str, *values: Value) -> Value:
     joiner, neutral = functions.REDUCTIONS[name]
-    parts = [
-        Value(apply(functions.reduce, [filled(value, neutral).node], value.leading, name, len(value.event)), ())
-        if value.event
-        else value
-        for value in values
-    ]
+    parts = []
+    for value in values:
+        # Filling a short slice gives it the loop's axis, even if every turn reads the same cells.
+        whole = filled(value, neutral)
+        node = (
+            apply(functions.reduce, [whole.node], whole.leading, name, len(whole.event)) if whole.event else whole.node
+        )
+        parts.append(Value(node, ()))
     for part in parts[1:]:
         parts[0] = elementwise(joiner, parts[0], part)
     return parts[0]
