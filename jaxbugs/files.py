@@ -15,6 +15,13 @@ type PathLike = str | os.PathLike[str]
 LOCK = ".lock"
 
 
+def read_bytes(path: PathLike) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
 def read_text(path: PathLike, errors: str = "strict") -> str:
     try:
         return Path(path).read_text("utf-8-sig", errors)

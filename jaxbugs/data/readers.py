@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxbugs.data.r_binary import read_r_binary
 from jaxbugs.data.r_text import read_r_text
 from jaxbugs.data.tables import read_table
 from jaxbugs.errors import InputError
@@ -50,6 +49,8 @@ def _read(path: PathLike, dialect: str | None) -> list[Data]:
     if suffix == ".json":
         return _read_json(path)
     if suffix in (".rds", ".rdata", ".rda"):
+        from jaxbugs.data.r_binary import read_r_binary  # rdata loads pandas and xarray
+
         return read_r_binary(path)
     if suffix in (".xls", ".xlsx", ".ods", ".odc"):
         raise InputError(f"{path} is not a format that jaxbugs reads. Save it as CSV, or as plain text.")
