@@ -17,6 +17,7 @@ from jaxbugs.bugs.parsing import parse
 from jaxbugs.bugs.program import Program, ancestry, finish
 from jaxbugs.bugs.recurrence import KEY
 from jaxbugs.bugs.roles import Role, Roles
+from jaxbugs.bugs.simulation import simulation_layout
 from jaxbugs.bugs.syntax import Tree
 from jaxbugs.bugs.target import SEED, Target
 from jaxbugs.bugs.variables import Undecided
@@ -126,18 +127,14 @@ class BugsModel(Model):
 
 def _analyse(tree: Tree, data: Data, request: Request) -> Target:
     try:
-        layout = Layout(tree, data, request.varying)
-        if request.view == "prior":
-            data = dict(data)
-            for relation in (
-                relation for relation in layout.relations if relation.family and relation.variable.in_data
-            ):
-                blanked = data[relation.variable.name] = data[relation.variable.name].astype(float)
-                blanked.flat[relation.cells.ravel()] = np.nan
-            layout = Layout(tree, data)
-            request = request._replace(monitor=tuple(r.variable.name for r in layout.relations if r.family))
+        is_simulation = request.view in ("prior", "joint")
+        if is_simulation:
+            layout, stochastic = simulation_layout(tree, data, is_joint=request.view == "joint")
+            request = request._replace(monitor=stochastic)
+        else:
+            layout = Layout(tree, data, request.varying)
         roles = Roles(Graph(layout, request.varying))
-        for piece in roles.pieces if request.view == "prior" else ():
+        for piece in roles.pieces if is_simulation else ():
             if piece.role in (Role.OBSERVED, Role.CENSORED):
                 raise piece.statement.place.error(
                     "This statement observes what the model itself defines, so it cannot be simulated."

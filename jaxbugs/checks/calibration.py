@@ -9,11 +9,11 @@ import pandas as pd
 from scipy import stats
 
 from jaxbugs.batch.sampling import sample_batch
-from jaxbugs.checks.replicates import prior_predictive
+from jaxbugs.checks.replicates import given_parameters, simulate_prior
 from jaxbugs.errors import ConvergenceWarning, InputError, ReliabilityWarning, listing, require_count
 from jaxbugs.model.binding import bind
 from jaxbugs.model.graph import input_label
-from jaxbugs.model.model import Model
+from jaxbugs.model.model import Model, Request
 from jaxbugs.results.fits import Fits
 
 RANKED_DRAWS = 99  # far enough apart to be nearly independent in a converged fit
@@ -35,13 +35,19 @@ def calibrate(model: Model, data: Any, *, simulations: int = 200, seed: int = 0,
     """Simulate data sets from the prior, fit them all, and see whether the posteriors cover the truth as they claim.
 
     `data` gives the covariates, and the shapes and missing cells of the observed variables, unless those are all
-    NaN. Further options go to `jb.sample_batch`.
+    NaN. A node of a BUGS model that is given keeps its value, unless its prior has unknown parameters: then it is
+    evidence about them, and is simulated like a response. Further options go to `jb.sample_batch`.
     """
     bound = bind(model, data)
     count = require_count("simulations", simulations, 10)
     if reused := [name for name in bound.arrays.observed if bound.structure.graph.uses(input_label(name))]:
         raise InputError(f"The model reads the observed values of {reused[0]!r}, so they cannot be simulated.")
-    simulated = prior_predictive(model, data, draws=count, seed=seed)
+    if unused := given_parameters(bound):
+        raise InputError(
+            f"The data give {listing(unused)}, which the model estimates. To hold a value fixed in a calibration, "
+            "take it out of params and read it from the data."
+        )
+    simulated = simulate_prior(bind(model, data, Request(view="joint")), {}, count, seed)
     names = [name for name in simulated if name not in bound.data or name in bound.structure.blocks]
     gaps = {name: np.isnan(bound.data[name]) for name in simulated if name not in names}
     gaps = {name: gap & ~gap.all() for name, gap in gaps.items()}

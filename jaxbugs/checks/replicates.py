@@ -11,12 +11,13 @@ import numpy as np
 from jaxbugs.checks.posterior import Draw, Fitted, Posterior, posterior_of
 from jaxbugs.errors import InputError, require_count
 from jaxbugs.model import density
-from jaxbugs.model.binding import bind
+from jaxbugs.model.binding import BoundModel, bind
 from jaxbugs.model.likelihood import Term
-from jaxbugs.model.model import Model, Request, derive
+from jaxbugs.model.model import Model, Request, Values, derive
 from jaxbugs.model.special import Array
-from jaxbugs.model.structure import Structure
+from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.supports import Shape
+from jaxbugs.model.values import Data, require_numbers
 
 _MOST_CELLS = 2**26  # that `replicate` returns unasked
 
@@ -84,8 +85,10 @@ def replicate(
     return _simulate(posterior.subset(chosen), names, (chains, len(places)))
 
 
-def draw_afresh(structure: Structure, draw: Draw, names: tuple[str, ...]) -> dict[str, Array]:
-    """The parameters, with the named ones drawn from their priors."""
+def draw_afresh(
+    structure: Structure, draw: Draw, names: tuple[str, ...], given: Values | None = None
+) -> dict[str, Array]:
+    """The parameters, with the named ones drawn from their priors, except at the cells that `given` holds."""
     p = dict(draw.p)
     for name, key in zip(structure.blocks, jax.random.split(draw.key, len(structure.blocks)), strict=True):
         if name in names:
@@ -93,12 +96,14 @@ def draw_afresh(structure: Structure, draw: Draw, names: tuple[str, ...]) -> dic
             if prior is None:
                 raise InputError(f"{name!r} has a support but no prior to be drawn from. Declare it by a distribution.")
             p[name] = prior.sample(key)
+            if given and name in given:
+                p[name] = jnp.where(jnp.isnan(given[name]), p[name], given[name])
     return p
 
 
-def _prior_cells(structure: Structure, draw: Draw) -> Array:
+def _prior_cells(structure: Structure, draw: Draw, names: tuple[str, ...]) -> Array:
     key = jax.random.fold_in(draw.key, 2**31 - 1)  # far beyond the keys that the replicates split off
-    p = draw_afresh(structure, draw._replace(key=key), tuple(structure.blocks))
+    p = draw_afresh(structure, draw._replace(key=key), names, draw.shared)
     return jnp.concatenate([p[name].ravel() for name in structure.blocks])
 
 
@@ -118,18 +123,61 @@ def derived_nodes(posterior: Posterior, names: tuple[str, ...], leading: Shape) 
 def prior_predictive(model: Model, data: Any = None, *, draws: int = 1000, seed: int = 0) -> dict[str, np.ndarray]:
     """Parameters drawn from their priors, and data simulated from them, as (draw, ...).
 
-    The observed variables in `data` give only their shapes, so they may be all NaN.
+    Responses in `data` give only their shapes, so they may be all NaN. Other values in `data` are kept, such as a
+    parameter, a known state or a covariate with a prior, and only their NaN cells are drawn.
     """
-    bound, count = bind(model, data, Request(view="prior")), require_count("draws", draws, 1)
-    if names := bound.structure.model.traits.reported:  # a compiled model derives every node from the ones before it
-        blank = {name: np.zeros((count, *block.shape)) for name, block in bound.structure.blocks.items()}
-        return derived_nodes(Posterior(bound, blank, require_count("seed", seed, 0)), names, (count,))
-    if bound.structure.model.log_density is not None:
+    bound = bind(model, data, Request(view="prior"))
+    return simulate_prior(bound, given_parameters(bound), require_count("draws", draws, 1), seed)
+
+
+def given_parameters(bound: BoundModel) -> Data:
+    """The data entries that are named after a parameter of a Python model, and that it does not use as data."""
+    structure = bound.structure
+    used = {*structure.input_names, *structure.constants, *structure.observed}
+    given = {}
+    for name, block in structure.blocks.items():
+        if name in bound.data and name not in used:
+            value = require_numbers(name, bound.data[name]).astype(float)
+            if value.shape not in ((), block.shape):
+                raise InputError(f"The parameter {name!r} has shape {block.shape}, but is given with {value.shape}.")
+            if not np.isnan(value).all():
+                given[name] = np.broadcast_to(value, block.shape)
+    return given
+
+
+def simulate_prior(bound: BoundModel, given: Data, count: int, seed: int) -> dict[str, np.ndarray]:
+    """`count` draws of the parameters and responses, with the parameters in `given` held at their values."""
+    structure = bound.structure
+    shapes = {name: block.shape for name, block in structure.blocks.items()}
+    start = {name: np.broadcast_to(given.get(name, 0.0), (count, *shape)) for name, shape in shapes.items()}
+    prior = Posterior(bound, start, require_count("seed", seed, 0))
+    if structure.model.traits.reported:  # a compiled model derives every node from the ones before it
+        return derived_nodes(prior, structure.model.traits.reported, (count,))
+    if structure.model.log_density is not None:
         raise InputError("The prior cannot be simulated while part of it is in log_density. Declare it in params.")
-    shapes = {name: block.shape for name, block in bound.structure.blocks.items()}
-    blank = {name: np.broadcast_to(0.0, (count, *shape)) for name, shape in shapes.items()}
-    prior = Posterior(bound, blank, require_count("seed", seed, 0))
-    prior = replace(prior, draws=split_cells(prior.gather(prior.chunks(_prior_cells)), shapes, (count,)))
-    if not bound.structure.observed:
+
+    drawn = tuple(name for name in shapes if name not in given or np.isnan(given[name]).any())
+    partly_given = {name: given[name] for name in drawn if name in given}
+    _require_independent_cells(bound, partly_given)
+    cells = prior.gather(prior.chunks(_prior_cells, drawn, shared=partly_given))
+    prior = replace(prior, draws=split_cells(cells, shapes, (count,)))
+    if not structure.observed:
         return prior.draws
     return prior.draws | _simulate(prior, prior.variables(None, "Prior prediction", simulated=True), (count,))
+
+
+def _require_independent_cells(bound: BoundModel, partly_given: Data) -> None:
+    """Cells of one multivariate event cannot be drawn apart from those that are given."""
+    structure = bound.structure
+
+    def check(arrays: Arrays, p: Values) -> None:
+        for name, value in partly_given.items():
+            support, prior, _ = structure.model.declare(name, p, structure.view(arrays))
+            missing = np.isnan(value)
+            event = tuple(range(-(prior or support).event_ndim, 0))
+            if np.any(missing.any(event) != missing.all(event)):
+                raise InputError(
+                    f"Part of a multivariate {name!r} is given, so it cannot be simulated. Give all of it, or none."
+                )
+
+    jax.eval_shape(check, bound.arrays, {name: np.zeros(block.shape) for name, block in structure.blocks.items()})

@@ -32,7 +32,7 @@ class Request(NamedTuple):
 
     monitor: tuple[str, ...] | None = None
     varying: tuple[str, ...] = ()  # covariates that will be given new values
-    view: str = "target"  # or "conditional" on the discrete states, or "prior" to simulate every node
+    view: str = "target"  # or "conditional" on the discrete states, or "prior" or "joint" to simulate
     widening: int = 0  # doublings of the cut-offs of counts
 
 
