@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbugs.bugs import dialects
+from jaxbugs.bugs import dialects, digests
 from jaxbugs.bugs.dependence import Graph
 from jaxbugs.bugs.factors import read_factors
 from jaxbugs.bugs.layout import Layout, explain_undecided
@@ -71,6 +71,9 @@ class BugsModel(Model):
 
     def __reduce__(self) -> Any:
         return BugsModel, (self.text, self.file, self.dialect)
+
+    def source_digest(self, given: frozenset[str] | None = None) -> str:
+        return digests.digest(self.tree, self.dialect, given)
 
     def analyse(self, data: Data, request: Request) -> Target:
         return self._best_reading(*read_factors(self.tree, data)[:2], request)

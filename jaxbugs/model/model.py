@@ -104,6 +104,13 @@ class Model:
         """The pure functions for these data, and the arrays that they read."""
         return Specialised(self, data, [], dict, {})
 
+    def source_digest(self, given: frozenset[str] | None = None) -> str | None:
+        """A digest of its text, or of the part that defines the density of the variables `given`.
+
+        A model in Python has none, since its functions may read anything.
+        """
+        return None
+
     def declare(self, name: str, earlier: Values, data: Values) -> Declaration:
         declared, seen = self.params[name], Lookup(f"parameter, among those declared before {name!r}, named", earlier)
         is_ours = getattr(declared, "__module__", "") == Support.__module__
