@@ -10,8 +10,8 @@ from typing import Any
 import jax
 from jax.extend.core import Literal
 
-from jaxbugs.model.graph import evaluate_equation
 from jaxbugs.model.special import Array
+from jaxbugs.model.walker import Evaluator
 
 Inputs = Mapping[str, Array]
 
@@ -31,9 +31,9 @@ def with_summaries_held(
 
     for equation in jaxpr.eqns:
         inputs = [variable.val if isinstance(variable, Literal) else old[variable] for variable in equation.invars]
-        old |= zip(equation.outvars, evaluate_equation(equation, inputs), strict=True)
+        old |= zip(equation.outvars, Evaluator().step(equation, inputs), strict=True)
         has_rows = any(size % rows == 0 for output in equation.outvars for size in getattr(output.aval, "shape", ()))
         if has_rows and any(map(is_changed, equation.invars)):
             inputs = [changed[v] if is_changed(v) else value for v, value in zip(equation.invars, inputs, strict=True)]
-            changed |= zip(equation.outvars, evaluate_equation(equation, inputs), strict=True)
+            changed |= zip(equation.outvars, Evaluator().step(equation, inputs), strict=True)
     return [changed[v] if is_changed(v) else None for v in jaxpr.outvars]

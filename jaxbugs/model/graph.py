@@ -1,19 +1,30 @@
-"""Reads a traced model: its identity, its cost, and the mistakes that JAX would let pass in silence."""
+"""Reads a traced model: what depends on what, its cost, and the mistakes that JAX would let pass in silence."""
 
 import functools
-import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from jaxbugs.errors import InputError, listing
 from jaxbugs.model.special import Array
+from jaxbugs.model.walker import (
+    Atom,
+    Dependence,
+    Evaluator,
+    Interpreter,
+    needed_for,
+    nested,
+    primitives_of,
+    shape_of,
+    variables_among,
+)
 
 PARAMETERS = "the parameters"  # the label of the input that every parameter is built from
+DISTRIBUTION = "jaxbugs_distribution"  # the scope in which a distribution is set against its observations
 
 
 class IndexUse(NamedTuple):
@@ -29,99 +40,54 @@ def input_label(name: str) -> str:
     return f"data[{name!r}]"
 
 
-def _inner_jaxprs(value: Any) -> list[Any]:
-    return [item for item in (value if isinstance(value, tuple | list) else [value]) if hasattr(item, "eqns")]
+def observed_label(name: str) -> str:
+    return f"observed {name!r}"
 
 
-def _equations(equations: Sequence[Any], repeats: int = 1) -> Iterator[tuple[Any, int]]:
-    for equation in equations:
-        yield equation, repeats
-        for value in equation.params.values():
-            for inner in _inner_jaxprs(value):
-                yield from _equations(inner.eqns, repeats * equation.params.get("length", 1))
-
-
-def primitives_of(equation: Any) -> set[str]:
-    """Its own, and those inside it."""
-    return {part.primitive.name for part, _ in _equations([equation])}
-
-
-def shape_of(variable: Any) -> tuple[int, ...]:
-    return getattr(variable.aval, "shape", ())
+def parameter_label(name: str) -> str:
+    return f"p[{name!r}]"
 
 
 class Graph:
     """A jaxpr, with a label for each input."""
 
-    def __init__(self, closed: Any, labels: Sequence[str]) -> None:
-        self.closed = closed
-        self.jaxpr = closed.jaxpr
-        self.labels = dict(zip(self.jaxpr.invars, labels, strict=True))
-        self._sources = {variable: frozenset([label]) for variable, label in self.labels.items()}
-        for equation in self.jaxpr.eqns:
-            merged = frozenset().union(*map(self.sources, equation.invars))
-            self._sources.update(dict.fromkeys(equation.outvars, merged))
+    def __init__(self, jaxpr: Jaxpr, labels: Sequence[str]) -> None:
+        self.jaxpr = jaxpr
+        self.labels = dict(zip(jaxpr.invars, labels, strict=True))
 
-    def sources(self, variable: Any) -> frozenset[str]:
-        return frozenset() if isinstance(variable, Literal) else self._sources.get(variable, frozenset())
+    @functools.cached_property
+    def _sources(self) -> dict[Var, frozenset[str]]:
+        dependence = Dependence()
+        sources = dependence.start(self.jaxpr, [frozenset([label]) for label in self.labels.values()])
+        dependence.advance(self.jaxpr.eqns, sources)
+        return sources
+
+    def sources(self, variable: Atom) -> frozenset[str]:
+        """The labels of the inputs that may reach it."""
+        return frozenset() if isinstance(variable, Literal) else self._sources[variable]
 
     def cost(self, outputs: int, with_data_terms: bool) -> int:
         """Roughly the arithmetic in the first few outputs: the cells that all their operations touch."""
-        needed, equations = {v for v in self.jaxpr.outvars[:outputs] if not isinstance(v, Literal)}, []
-        for equation in reversed(self.jaxpr.eqns):
-            if needed.intersection(equation.outvars) and (
-                with_data_terms or PARAMETERS in self.sources(equation.outvars[0])
-            ):
-                equations.append(equation)
-                needed.update(variable for variable in equation.invars if not isinstance(variable, Literal))
+
+        def counts(equation: JaxprEqn) -> bool:
+            return with_data_terms or any(PARAMETERS in self.sources(operand) for operand in equation.invars)
+
         return sum(
             repeats
             * max((math.prod(shape_of(variable)) for variable in (*equation.invars, *equation.outvars)), default=1)
-            for equation, repeats in _equations(equations)
+            for equation, repeats in nested(needed_for(self.jaxpr, self.jaxpr.outvars[:outputs], counts))
+            if equation.primitive.name != "name"
         )
 
     def widest(self) -> int:
         """The cells in its largest array."""
         return max(
-            math.prod(shape_of(output)) for equation, _ in _equations(self.jaxpr.eqns) for output in equation.outvars
+            math.prod(shape_of(output)) for equation, _ in nested(self.jaxpr.eqns) for output in equation.outvars
         )
 
     @functools.cached_property
     def primitives(self) -> set[str]:
-        return {equation.primitive.name for equation, _ in _equations(self.jaxpr.eqns)}
-
-    def digest(self, context: str) -> str:
-        """A hash of the computation and its constants, which inputs that go unused do not affect."""
-        digest = hashlib.sha256(context.encode())
-        names: dict[Any, str] = {}
-
-        def name(variable: Any) -> str:
-            if isinstance(variable, Literal):
-                return np.asarray(variable.val).tobytes().hex()
-            if variable not in names:
-                names[variable] = f"{self.labels.get(variable)}{len(names)}{variable.aval}"
-            return names[variable]
-
-        def absorb(closed: Any) -> None:
-            jaxpr = getattr(closed, "jaxpr", closed)
-            for constant in getattr(closed, "consts", ()):
-                is_key = isinstance(constant, jax.Array) and jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
-                digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
-            if closed is not self.closed:
-                digest.update(repr([name(variable) for variable in jaxpr.invars]).encode())
-            for equation in jaxpr.eqns:
-                words = [equation.primitive.name, *map(name, (*equation.invars, *equation.outvars))]
-                for key, value in sorted(equation.params.items()):
-                    for inner in (inners := _inner_jaxprs(value)):
-                        absorb(inner)
-                    # Derivative rules differ from trace to trace in name only. A callback is known only by address.
-                    if not inners and (key == "callback" or not (callable(value) or key.endswith(("_fun", "_thunk")))):
-                        words.append(f"{key}={value}")
-                digest.update(repr(words).encode())
-            digest.update(repr([name(variable) for variable in jaxpr.outvars]).encode())
-
-        absorb(self.closed)
-        return digest.hexdigest()
+        return primitives_of(self.jaxpr.eqns)
 
     def uses(self, label: str) -> bool:
         """Whether the values of this input are used, and not just its shape."""
@@ -142,32 +108,12 @@ class Graph:
 
     def refuse_column_broadcast(self) -> None:
         """Refuse (n, 1) against (n,) where the column was given as one, not made with `[:, None]`."""
-
-        def is_column(variable: Any) -> bool:
-            return len(shape_of(variable)) == 2 and 1 in shape_of(variable)
-
-        given = {variable: label for variable, label in self.labels.items() if is_column(variable)}
-        for equation in self.jaxpr.eqns:
-            inputs = [variable for variable in equation.invars if not isinstance(variable, Literal)]
-            columns = [variable for variable in inputs if variable in given]
-            for output in equation.outvars:
-                if is_column(output) and columns:
-                    given[output] = given[columns[0]]
-                elif is_column(output) and [self.labels.get(variable) for variable in inputs] == [PARAMETERS]:
-                    given[output] = "a parameter"
-                elif len(shape := shape_of(output)) == 2 and shape[0] == shape[1] > 1:
-                    tall = [variable for variable in columns if shape_of(variable) == (shape[0], 1)]
-                    wide = [v for v in inputs if v not in given and shape_of(v) in (shape[:1], (1, shape[0]))]
-                    if tall and wide and equation.primitive.name != "dot_general":
-                        raise InputError(
-                            f"The model combines shape ({shape[0]}, 1), which comes from {given[tall[0]]}, with shape "
-                            f"({shape[0]},). That would silently give a {shape[0]} x {shape[0]} table. Make the column "
-                            "a vector with .ravel(); if the table is meant, write the column as vector[:, None]."
-                        )
+        inputs = [label if label == PARAMETERS or _is_column(v) else None for v, label in self.labels.items()]
+        _Columns().run(self.jaxpr, inputs)
 
     def index_uses(self) -> list[IndexUse]:
         uses = []
-        for equation in self.jaxpr.eqns:
+        for equation in needed_for(self.jaxpr, self.jaxpr.outvars):
             kind, params = equation.primitive.name, equation.params
             places: list[tuple[Any, int, int | None]]
             if kind == "dynamic_slice":
@@ -186,12 +132,37 @@ class Graph:
     def evaluate(self, variables: Sequence[Any], inputs: dict[str, Array]) -> list[Array]:
         """The values of some intermediate variables. Inputs that they do not need may be left out."""
         arguments = [inputs.get(label, np.zeros(shape_of(v), v.aval.dtype)) for v, label in self.labels.items()]
-        return jax.core.eval_jaxpr(self.jaxpr.replace(outvars=list(variables)), self.closed.consts, *arguments)
+        return Evaluator().run(self.jaxpr, arguments, variables)
 
 
-def evaluate_equation(equation: Any, inputs: Sequence[Array]) -> list[Array]:
-    outputs = equation.primitive.bind(*inputs, **equation.primitive.get_bind_params(equation.params))
-    return outputs if equation.primitive.multiple_results else [outputs]
+def _is_column(variable: Atom) -> bool:
+    return len(shape_of(variable)) == 2 and 1 in shape_of(variable)
+
+
+class _Columns(Interpreter[str | None]):
+    """For each column that was given as one, where it comes from."""
+
+    def constant(self, value: Array, atom: Atom) -> None:
+        return None
+
+    def step(self, equation: JaxprEqn, operands: list[str | None]) -> list[str | None]:
+        if operands == [PARAMETERS]:
+            return ["a parameter" if _is_column(output) else None for output in equation.outvars]
+        origins = [None if origin == PARAMETERS else origin for origin in operands]
+        columns = {shape_of(atom): origin for atom, origin in zip(equation.invars, origins, strict=True) if origin}
+        others = variables_among(atom for atom, origin in zip(equation.invars, origins, strict=True) if not origin)
+        for shape in map(shape_of, equation.outvars):
+            if len(shape) != 2 or not shape[0] == shape[1] > 1 or equation.primitive.name == "dot_general":
+                continue
+            size = shape[0]
+            if (size, 1) in columns and any(shape_of(other) in ((size,), (1, size)) for other in others):
+                raise InputError(
+                    f"The model combines shape ({size}, 1), which comes from {columns[size, 1]}, with shape "
+                    f"({size},). That would silently give a {size} x {size} table. Make the column "
+                    "a vector with .ravel(); if the table is meant, write the column as vector[:, None]."
+                )
+        first = next(filter(None, origins), None)
+        return [first if _is_column(output) else None for output in equation.outvars]
 
 
 def refuse_bad_index(use: IndexUse, indices: np.ndarray) -> None:

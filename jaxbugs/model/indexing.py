@@ -4,16 +4,13 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from jax.extend.core import Literal
+from jax.extend.core import JaxprEqn
 
 from jaxbugs.model.factors import Axis, Factors, name_axes
-from jaxbugs.model.graph import Graph, input_label, shape_of
+from jaxbugs.model.graph import Graph, input_label
 from jaxbugs.model.values import Data, levels_entry, misused_text
+from jaxbugs.model.walker import ELEMENTWISE, Atom, Interpreter, shape_of
 
-_CELL_BY_CELL = frozenset(
-    "abs add and convert_element_type copy div eq erf exp expm1 ge gt integer_pow is_finite le lgamma log log1p "  # noqa: SIM905
-    "logistic lt max min mul ne neg not or pow select_n sqrt square stop_gradient sub tanh".split()
-)
 _REARRANGING = ("broadcast_in_dim", "copy", "reshape", "slice", "squeeze", "transpose")
 
 
@@ -40,31 +37,27 @@ def find_factors(graph: Graph, data: Data, quantities: Mapping[str, Any]) -> Fac
     return name_axes(flow.indexed, flow.links, data, set(graph.labels.values()))
 
 
-class _Flow:
+class _Flow(Interpreter[_Array]):
     def __init__(self, data: Data, indexed: dict[str, list[Axis]]) -> None:
         self.data, self.indexed = data, indexed
         self.links: list[tuple[Axis, Axis]] = []
         self._numbers = itertools.count()
 
-    def run(self, jaxpr: Any, inputs: list[_Array]) -> list[_Array]:
-        known = dict(zip(jaxpr.invars, inputs, strict=True))
+    def constant(self, value: Any, atom: Atom) -> _Array:
+        return self._new(atom)
 
-        def read(atom: Any) -> _Array:
-            new = _Array(next(self._numbers), shape_of(atom))
-            return new if isinstance(atom, Literal) else known.setdefault(atom, new)
+    def equation(self, equation: JaxprEqn, operands: list[_Array]) -> list[_Array]:
+        outputs = [self._new(variable) for variable in equation.outvars]
+        if not outputs:
+            return []
+        first = outputs[0]
+        for operand, axis, place in _in_step(equation.primitive.name, equation.params, operands):
+            if operand.shape[axis] == first.shape[place] > 1:
+                self.links.append(((operand.name, axis), (first.name, place)))
+        return [self._carry(equation, operands, first), *outputs[1:]]
 
-        for equation in jaxpr.eqns:
-            operands, params = list(map(read, equation.invars)), equation.params
-            if equation.primitive.name in ("jit", "custom_jvp_call"):
-                inner = params["jaxpr"] if "jaxpr" in params else params["call_jaxpr"]
-                known.update(zip(equation.outvars, self.run(getattr(inner, "jaxpr", inner), operands), strict=True))
-            elif equation.outvars:
-                output = read(equation.outvars[0])
-                for operand, axis, place in _in_step(equation.primitive.name, params, operands):
-                    if operand.shape[axis] == output.shape[place] > 1:
-                        self.links.append(((operand.name, axis), (output.name, place)))
-                known[equation.outvars[0]] = self._carry(equation, operands, output)
-        return list(map(read, jaxpr.outvars))
+    def _new(self, atom: Atom) -> _Array:
+        return _Array(next(self._numbers), shape_of(atom))
 
     def refuse(self, *operands: _Array) -> None:
         for name in (name for operand in operands for name in operand.codes if name):
@@ -98,7 +91,7 @@ class _Flow:
 
 def _in_step(kind: str, params: dict[str, Any], operands: list[_Array]) -> Iterator[tuple[_Array, int, int]]:
     """Each axis of an operand that becomes an axis of the output, and which one."""
-    if kind in _CELL_BY_CELL:
+    if kind in ELEMENTWISE:
         yield from ((operand, axis, axis) for operand in operands for axis in range(len(operand.shape)))
     elif kind == "broadcast_in_dim":
         yield from ((operands[0], axis, place) for axis, place in enumerate(params["broadcast_dimensions"]))

@@ -1,18 +1,25 @@
 """Finds the structure of a model and its data, by tracing the model's functions."""
 
+import contextlib
+import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.ad_checkpoint import checkpoint_name
+from jax.extend.core import Jaxpr
 
 from jaxbugs.errors import InputError, listing
 from jaxbugs.model.centring import can_recentre
+from jaxbugs.model.distributions.base import Distribution
+from jaxbugs.model.distributions.foreign import Foreign
 from jaxbugs.model.factors import Codes
-from jaxbugs.model.graph import PARAMETERS, Graph, input_label
+from jaxbugs.model.fingerprint import digest
+from jaxbugs.model.graph import DISTRIBUTION, PARAMETERS, Graph, input_label, observed_label, parameter_label
 from jaxbugs.model.indexing import find_factors
 from jaxbugs.model.likelihood import make_term
 from jaxbugs.model.model import Model, derive
@@ -20,6 +27,7 @@ from jaxbugs.model.special import Array, is_traced
 from jaxbugs.model.structure import Block, Observed, Structure
 from jaxbugs.model.supports import Integers, Interval, Shape, Support
 from jaxbugs.model.values import Lookup, is_text, levels_entry
+from jaxbugs.model.walker import has_foreign_rule, nested
 
 DENSE_LIMIT = 160  # a dense metric costs its size squared at every step
 
@@ -90,16 +98,21 @@ def trace(model: Model, data: dict[str, np.ndarray], held: Iterable[str]) -> Str
         view = found["view"] = Lookup("data entry", {**dict(zip(traced, inputs, strict=True)), **constants, **text})
         p: dict[str, Array] = {}
         outputs = []
+        distributions = found["distributions"] = []
         for name in model.params:
             support, prior, reads_parameters = model.declare(name, p, view)
-            free = jnp.broadcast_to(origin, support.free_shape)
+            # Without its name, one parameter of a shape could not be told from another.
+            free = checkpoint_name(jnp.broadcast_to(origin, support.free_shape), parameter_label(name))
+            distributions.append(prior)
             p[name] = support.constrain(free)
             outputs += [p[name], support.log_jacobian(free) if prior is None else prior.free_log_prob(free, p[name])]
             centred = reads_parameters and prior is not None and can_recentre(prior)
             found["blocks"][name] = (support.shape, support.free_shape, centred, type(prior).__name__)
         outputs.append(model.extra_log_density(p, view))
         for name, entry in model.likelihood_entries(p, view).items():
-            term = make_term(name, entry, {**dict(zip(numeric, observations, strict=True)), **text})
+            with jax.named_scope(DISTRIBUTION):
+                term = make_term(name, entry, {**dict(zip(numeric, observations, strict=True)), **text})
+            distributions.append(term.distribution)
             outputs.append(term.pointwise)
             found["observed"][name] = Observed(
                 unit_shape=term.pointwise.shape,
@@ -113,12 +126,13 @@ def trace(model: Model, data: dict[str, np.ndarray], held: Iterable[str]) -> Str
         outputs += [model.sweep(p, view, jnp.zeros((), np.uint64))] if model.sweep else []
         return [*outputs, *derived.values()]
 
-    closed = jax.make_jaxpr(run)(
+    arguments = (
         jax.ShapeDtypeStruct((), float),
         [jax.ShapeDtypeStruct(data[name].shape, data[name].dtype) for name in traced],
         [jax.ShapeDtypeStruct(data[name].shape, float) for name in numeric],
     )
-    graph = Graph(closed, [PARAMETERS, *map(input_label, traced), *(f"observed {name!r}" for name in numeric)])
+    labels = [PARAMETERS, *map(input_label, traced), *map(observed_label, numeric)]
+    graph = Graph(jax.make_jaxpr(run)(*arguments), labels)
     read = found["view"].read
     input_names = tuple(name for name in traced if name in read)
     context = (
@@ -128,9 +142,13 @@ def trace(model: Model, data: dict[str, np.ndarray], held: Iterable[str]) -> Str
         model.traits._replace(places=()),
         [(name, data[name].shape, data[name].dtype.kind) for name in input_names],
     )
+    programs = [graph.jaxpr]
+    if not model.traits.is_checked:  # a compiled model holds no code of a user's
+        programs += _programs_beside(graph.jaxpr, run, arguments, found)
+    digests = [digest(program, labels) for program in programs]
     blocks, dense_size = _lay_out(found["blocks"])
     return Structure(
-        fingerprint=graph.digest(repr(context)),
+        fingerprint=hashlib.sha256(repr((context, digests)).encode()).hexdigest(),
         model=model,
         graph=graph,
         constants={name: value for name, value in constants.items() if name in read},
@@ -140,6 +158,47 @@ def trace(model: Model, data: dict[str, np.ndarray], held: Iterable[str]) -> Str
         derived=found["derived"],
         dense_size=dense_size,
     )
+
+
+def _programs_beside(
+    jaxpr: Jaxpr, run: Callable[..., list[Array]], arguments: tuple[Any, ...], found: dict[str, Any]
+) -> Iterator[Jaxpr]:
+    """Traces of a user's code that gets compiled but that the density never calls: derivative rules and samplers."""
+    first_derived = len(jaxpr.outvars) - len(found["derived"])
+
+    def gradient(outputs: slice) -> Callable[..., Array]:
+        return jax.grad(lambda *inputs: sum((jnp.sum(output) for output in run(*inputs)[outputs]), 0.0))
+
+    def of_foreign(method: Callable[[Distribution], Array]) -> Callable[..., list[Array]]:
+        def function(*inputs: Any) -> list[Array]:
+            run(*inputs)
+            return [method(distribution) for distribution in found["distributions"] if _is_foreign(distribution)]
+
+        return function
+
+    functions: list[Callable[..., Any]] = []
+    if any(has_foreign_rule(equation) for equation, _ in nested(jaxpr.eqns)):
+        functions += [gradient(slice(first_derived)), gradient(slice(first_derived, None))]
+    if any(map(_is_foreign, found["distributions"])):
+        functions += [of_foreign(lambda own: own.sample(jax.random.key(0))), of_foreign(_mean_if_any)]
+    for function in functions:
+        with contextlib.suppress(Exception):  # what cannot be traced is never compiled
+            yield jax.make_jaxpr(function)(*arguments)
+
+
+def _is_foreign(part: Any) -> bool:
+    """Whether it is a distribution that a user wrote, or is built on one."""
+    if not isinstance(part, Distribution):
+        return False
+    is_ours = type(part).__module__.startswith("jaxbugs.") and not isinstance(part, Foreign)
+    return not is_ours or any(map(_is_foreign, vars(part).values()))
+
+
+def _mean_if_any(distribution: Distribution) -> Array:
+    try:
+        return distribution.mean
+    except (InputError, NotImplementedError):
+        return None
 
 
 def _fixed_part(support: Support) -> Support | None:

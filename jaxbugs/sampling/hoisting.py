@@ -5,57 +5,56 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.extend.core import Literal
+from jax.extend.core import JaxprEqn
 
-from jaxbugs.model.graph import evaluate_equation, primitives_of
-from jaxbugs.model.special import Array
+from jaxbugs.model.walker import Atom, Evaluator, Interpreter, needed_for, primitives_of, shape_of
 
 _COSTLY = frozenset({"lgamma", "log", "log1p", "exp", "pow", "gather", "cumsum", "dot_general", "igamma"})
 _LEAST_CELLS = 8
 
 
+class _Varying(Interpreter[bool]):
+    """Whether each value may change from call to call. It collects the equations whose outputs cannot."""
+
+    def __init__(self) -> None:
+        self.fixed: list[JaxprEqn] = []
+
+    def constant(self, value: Any, atom: Atom) -> bool:
+        return False
+
+    def step(self, equation: JaxprEqn, operands: list[bool]) -> list[bool]:
+        varies = bool(equation.effects) or any(operands)
+        if not varies:
+            self.fixed.append(equation)
+        return [varies] * len(equation.outvars)
+
+
 def hoist(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
     """`function`, with what does not depend on its arguments computed now."""
-    closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-    jaxpr, varying = closed.jaxpr, set(closed.jaxpr.invars)
-    wanted: set[Any] = set()
-    for equation in jaxpr.eqns:
-        if equation.effects or varying.intersection(_variables(equation.invars)):
-            varying.update(equation.outvars)
-    early, late = [], []
-    for equation in reversed(jaxpr.eqns):
-        is_hoisted = not varying.intersection(equation.outvars) and (
-            wanted.intersection(equation.outvars)
-            or (
-                any(math.prod(getattr(output.aval, "shape", ())) >= _LEAST_CELLS for output in equation.outvars)
-                and primitives_of(equation) & _COSTLY
-            )
-        )
-        if is_hoisted:
-            early.append(equation)
-            wanted.update(_variables(equation.invars))
-        # A hoisted broadcast would turn a constant into traffic to memory, so it is done in both places.
-        if not is_hoisted or not primitives_of(equation) & _COSTLY:
-            late.append(equation)
-    known = _run(early[::-1], dict(zip(jaxpr.constvars, closed.consts, strict=True)))
+    jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
+    varying = _Varying()
+    varying.run(jaxpr, [True] * len(jaxpr.invars))
+    worthwhile = [equation for equation in varying.fixed if _is_costly(equation) and _is_large(equation)]
+    early = needed_for(jaxpr, [output for equation in worthwhile for output in equation.outvars])
+    # A hoisted broadcast would turn a constant into traffic to memory, so what is cheap is done in both places.
+    done = {id(equation) for equation in early if _is_costly(equation)}
+    late = [equation for equation in jaxpr.eqns if id(equation) not in done]
+
+    evaluator = Evaluator()
+    known = evaluator.start(jaxpr, [None] * len(jaxpr.invars))
+    evaluator.advance(early, known)
 
     def rest(*arguments: Any) -> Any:
-        values = _run(late[::-1], known | dict(zip(jaxpr.invars, jax.tree.leaves(arguments), strict=True)))
-        return jax.tree.unflatten(jax.tree.structure(shapes), [_read(values, output) for output in jaxpr.outvars])
+        values = known | dict(zip(jaxpr.invars, jax.tree.leaves(arguments), strict=True))
+        evaluator.advance(late, values)
+        return jax.tree.unflatten(jax.tree.structure(shapes), evaluator.read(values, jaxpr.outvars))
 
     return rest
 
 
-def _variables(atoms: list[Any]) -> list[Any]:
-    return [atom for atom in atoms if not isinstance(atom, Literal)]
+def _is_costly(equation: JaxprEqn) -> bool:
+    return bool(primitives_of([equation]) & _COSTLY)
 
 
-def _read(values: dict[Any, Array], atom: Any) -> Array:
-    return atom.val if isinstance(atom, Literal) else values[atom]
-
-
-def _run(equations: list[Any], values: dict[Any, Array]) -> dict[Any, Array]:
-    for equation in equations:
-        outputs = evaluate_equation(equation, [_read(values, atom) for atom in equation.invars])
-        values.update(zip(equation.outvars, outputs, strict=True))
-    return values
+def _is_large(equation: JaxprEqn) -> bool:
+    return any(math.prod(shape_of(output)) >= _LEAST_CELLS for output in equation.outvars)
