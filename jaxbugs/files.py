@@ -2,6 +2,8 @@
 
 import contextlib
 import hashlib
+import io
+import math
 import os
 import re
 import tempfile
@@ -22,14 +24,21 @@ def read_bytes(path: PathLike) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def read_text(path: PathLike, errors: str = "strict") -> str:
-    try:
-        return Path(path).read_text("utf-8-sig", errors)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path} is not UTF-8 text (line {line}). Save it as UTF-8; in Excel, as CSV UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+def read_text(path: PathLike) -> str:
+    """UTF-8, UTF-16 with a byte-order mark, or Windows-1252, with any line endings turned to newlines."""
+    import charset_normalizer
+
+    # The sample is one byte and no oddness is too much, so the first encoding that fits the whole file is taken.
+    # Judged by how natural they look, short or numeric files in UTF-8 are misread. Latin-1 fits any bytes.
+    matches = charset_normalizer.from_bytes(
+        read_bytes(path),
+        cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"],
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    )
+    return io.StringIO(str(matches.best()), newline=None).read()
 
 
 def require_writable(path: PathLike, overwrite: bool) -> None:

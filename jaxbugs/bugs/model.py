@@ -50,8 +50,7 @@ def from_bugs(source: PathLike, *, dialect: str | None = None) -> Model:
         and not os.path.isfile(source)
     ):
         return BugsModel(source, "the model", dialect)
-    # Only comments can hold letters beyond ASCII, so their encoding does not matter.
-    return BugsModel(read_text(source, errors="replace"), Path(source).name, dialect)
+    return BugsModel(read_text(source), Path(source).name, dialect)
 
 
 class BugsModel(Model):

@@ -10,8 +10,7 @@ import typer
 from jaxbugs.batch.sampling import sample_batch
 from jaxbugs.cli import inputs
 from jaxbugs.cli.output import finish, print_json, result_record
-from jaxbugs.data.readers import TABLE_SUFFIXES, read_data, read_inits
-from jaxbugs.data.tables import read_table
+from jaxbugs.data.readers import read_data, read_inits, read_long_table
 from jaxbugs.errors import SaveError
 from jaxbugs.files import require_writable
 from jaxbugs.loading import load_model
@@ -127,9 +126,7 @@ def batch(
     with inputs.quiet_model(), inputs.dask_client(scheduler) as client:
         fits = sample_batch(
             load_model(model, dialect=dialect),
-            read_table(table, text_columns=[by])
-            if table.suffix.lower() in TABLE_SUFFIXES
-            else read_data(table, dialect=dialect),
+            read_long_table(table, by, dialect),
             by=by,
             shared=read_data(*shared or [], dialect=dialect),
             count=count,

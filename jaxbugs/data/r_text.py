@@ -1,70 +1,124 @@
-"""Data as text in R's syntax: R's dump, and the lists of OpenBUGS and WinBUGS."""
+"""Data as text in R's syntax: R's dump and dput, and the lists and tables of OpenBUGS and WinBUGS."""
 
 import math
 import re
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from jaxbugs.data.r_values import MAX_VALUES, NUMBER, parse_numbers, tidy
+from jaxbugs.data.r_functions import Arguments, Functions, InvalidCall
+from jaxbugs.data.r_objects import RList, RValue, as_sets
+from jaxbugs.data.r_values import NUMBER, parse_numbers, tidy
 from jaxbugs.data.rectangular import HEADER, read_rectangular
-from jaxbugs.errors import InputError
+from jaxbugs.errors import InputError, unknown_name
 from jaxbugs.files import PathLike
 from jaxbugs.model.values import Data
 
+type _Order = Literal["C", "F"]  # by row or by column, in NumPy's letters
+
+_ORDERS: dict[str, _Order] = {"jags": "F", "openbugs": "C", "winbugs": "C"}
 _MAX_DEPTH = 50
+_ONE_NUMBER = re.compile(rf"(?P<number>{NUMBER})")
 _TOKEN = re.compile(
-    rf"""(?:\s|\#[^\n]*)*+(?:(?P<numbers>(?:(?:{NUMBER})\s*,\s*)++)|(?P<number>{NUMBER})|(?P<name>[^\W\d][\w.]*|\.[\w.]+)"""
-    r"""|(?P<text>"[^"\n]*"|'[^'\n]*'|`[^`\n]*`)|(?P<sign><-|[^\s])|$)"""
+    rf"""(?:\s|\#[^\n]*)*+ (?:
+        (?P<hexadecimal> -?0[xX][0-9a-fA-F]+ (?:\.[0-9a-fA-F]*)? (?:[pP][-+]?\d{{1,3}})? L? )
+        | (?P<numbers> (?:(?:{NUMBER})\s*,\s*)++ )
+        | (?P<number> {NUMBER} )
+        | (?P<name> [^\W\d][\w.]* | \.[\w.]+ )
+        | (?P<text> "(?:[^"\\\n]|\\.)*+" | '(?:[^'\\\n]|\\.)*+' | `[^`\n]*` )
+        | (?P<sign> <- | \S )
+        | $
+    )""",
+    re.VERBOSE,
 )
-_TRUTH = {"TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0}
+_CONSTANTS: dict[str, RValue] = {
+    "TRUE": np.ones(1),
+    "T": np.ones(1),
+    "FALSE": np.zeros(1),
+    "F": np.zeros(1),
+    "NA_character_": np.array([""]),
+    "NULL": None,
+}
+_SHAPING = ("", ".data", ".dim", "dim", ".names", "names", "class")  # the arguments of structure() that matter
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
+_TABLE = re.compile(rf"^[ \t]*{HEADER.pattern}", re.MULTILINE)
+_STATEMENT = re.compile(
+    r"""^[ \t]*(?:["'`]?[\w.]+["'`]?\s*(?:<-|=)|(?:list|structure|data\.frame)\s*\()""", re.MULTILINE
+)
+
+
+def is_r_text(text: str) -> bool:
+    return bool(_STATEMENT.search(text) or _TABLE.search(text))
 
 
 def read_r_text(path: PathLike, text: str, dialect: str | None) -> list[Data]:
-    """Assignments are one set of values. So is each list(...), unless it is a list of lists."""
-    bare = re.sub(r"#.*", "", text)
-    if HEADER.match(bare.lstrip()):
-        return [read_rectangular(path, bare)]
-    return _Parser(path, text, dialect).read()
+    """Assignments are one set of values, and so is each list(...). A BUGS table may follow them."""
+    if dialect is not None and str(dialect).lower() not in _ORDERS:
+        raise unknown_name("dialect", dialect, _ORDERS)
+    order = _ORDERS.get(str(dialect).lower())
+    table = _TABLE.search(text)
+    end = table.start() if table else len(text)
+    statements = _Parser(path, text[:end], order).read_statements()
+    if table:
+        columns = read_rectangular(path, re.sub(r"#.*", "", text[end:]))
+        if not statements:
+            return [columns]
+        statements += columns.items()
+    if not statements:
+        raise InputError(f"{path} must hold named numbers or arrays, as in list(N = 2, y = c(1, 3)).")
+    sets = as_sets(path, _gather(statements))
+    return [{name: tidy(name, value) for name, value in one.items()} for one in sets]
+
+
+def _gather(statements: Arguments) -> RList:
+    """The file as one list. A bare list among named values adds its entries to them."""
+    if not any(name for name, _ in statements):
+        return RList(statements)
+    entries: Arguments = []
+    for name, value in statements:
+        entries += value.entries if isinstance(value, RList) and not name else [(name, value)]
+    return RList(entries)
+
+
+def _unquote(word: str) -> str:
+    def unescape(escape: re.Match[str]) -> str:
+        code = escape[1]
+        return chr(int(code[1:], 16)) if len(code) > 1 else {"n": "\n", "t": "\t", "r": "\r"}.get(code, code)
+
+    return _ESCAPE.sub(unescape, word[1:-1])
 
 
 class _Parser:
-    def __init__(self, path: PathLike, text: str, dialect: str | None) -> None:
-        self.path, self.text, self.dialect = path, text, dialect
-        self.token, self.depth, self.count = _TOKEN.match(text), 0, 0
-        self.is_dump = False
+    def __init__(self, path: PathLike, text: str, dialect_order: _Order | None) -> None:
+        self.path = path
+        self.text = text
+        self.dialect_order = dialect_order
+        self.functions = Functions()
+        self.token = _TOKEN.match(text)
+        self.depth = 0
+        self.is_assigning = False
+        self.dim_text = ""  # how the last .Dim was spelled
 
-    def read(self) -> list[Data]:
-        assigned: dict[str, Any] = {}
-        lists = []
+    def read_statements(self) -> Arguments:
+        statements: Arguments = []
         while self._kind():
             if self._take(";"):
                 continue
-            if (name := self._label("<-", "=")) is not None:
-                self.is_dump = True
-                self._put(assigned, name, self._value())
-            elif self._word() == "list":
-                lists.append(self._value())
-            else:
+            name = self._label("<-", "=")
+            if not name and self._word() not in ("list", "structure", "data.frame"):
                 raise self._error("expected name <- value, or list(name = value, ...)")
-        lists += [assigned.pop(name) for name in list(assigned) if isinstance(assigned[name], dict | list)]
-        sets = [part for one in lists for part in (one if isinstance(one, list) else [one])]
-        if assigned:  # a list among assignments, such as a data frame, adds its entries to them
-            for name, value in (pair for one in sets for pair in one.items()):
-                self._put(assigned, name, value)
-            sets = [assigned]
-        if not sets or not all(
-            isinstance(one, dict) and all(isinstance(v, np.ndarray) for v in one.values()) for one in sets
-        ):
-            raise InputError(f"{self.path} must hold named numbers or arrays, as in list(N = 2, y = c(1, 3)).")
-        return [{name: tidy(name, value) for name, value in one.items()} for one in sets]
+            self.is_assigning = bool(name)
+            statements.append((name, self._value()))
+        return statements
 
     def _kind(self) -> str | None:
         return self.token.lastgroup if self.token else None
 
     def _word(self) -> str:
         return self.token[self._kind() or 0].strip() if self.token else ""
+
+    def _position(self) -> int:
+        return self.token.start(self._kind() or 0) if self.token else len(self.text)
 
     def _advance(self) -> str:
         word = self._word()
@@ -75,127 +129,145 @@ class _Parser:
         return self._word() == sign and bool(self._advance())
 
     def _error(self, problem: str) -> InputError:
-        end = self.token.start(self._kind() or 0) if self.token else len(self.text)
+        line = self.text.count("\n", 0, self._position()) + 1
         found = repr(self._word()[:20]) if self._kind() else "the end"
-        return InputError(f"{self.path}, line {self.text.count(chr(10), 0, end) + 1}, at {found}: {problem}.")
+        return InputError(f"{self.path}, line {line}, at {found}: {problem}.")
 
-    def _put(self, entries: dict[str, Any], name: str, value: Any) -> None:
-        if name in entries:
-            raise self._error(f"{name!r} is given twice")
-        entries[name] = value
+    def _code_error(self) -> InputError:
+        return self._error("only values are read, and no R code is run. In R, write the data with dump() or saveRDS()")
 
-    def _label(self, *signs: str) -> str | None:
-        before, is_name = self.token, self._kind() in ("name", "text")
-        name = self._advance().strip("\"'`")
-        if is_name and any(map(self._take, signs)):
-            return name
+    def _label(self, *signs: str) -> str:
+        """The name before one of `signs`, or "" where there is none."""
+        before, kind = self.token, self._kind()
+        if kind in ("name", "text"):
+            word = self._advance()
+            if any(map(self._take, signs)):
+                return word if kind == "name" else _unquote(word)
         self.token = before
-        return None
+        return ""
 
-    def _counted(self, count: float) -> int:
-        self.count += count  # type: ignore[assignment]
-        if not 0 <= count <= self.count <= MAX_VALUES:
-            raise self._error(f"ranges and repeats may make {MAX_VALUES:,} values")
-        return int(count)
-
-    def _value(self) -> Any:
-        kind = self._kind()
-        if kind == "numbers":  # only c() takes several at once
-            self.token = re.compile(rf"(?P<number>{NUMBER})").match(self.text, self.token.start(kind))  # type: ignore[union-attr]
-            return self._value()
-        if kind == "number":
-            start = parse_numbers(self._advance())
-            if not self._take(":"):
-                return start
-            stop = self._value()
-            is_number = isinstance(stop, np.ndarray) and stop.dtype == float and stop.shape == (1,)
-            if not is_number or not np.isfinite([start, stop]).all():
+    def _value(self) -> RValue:
+        value = self._term()
+        if self._take(":"):
+            ends = [value, self._term()]
+            if not all(isinstance(end, np.ndarray) and end.dtype == float and end.size == 1 for end in ends):
                 raise self._error("a range needs a number at each end")
-            gap = stop.item() - start.item()
-            return start + np.sign(gap) * np.arange(self._counted(abs(gap) + 1))
-        if kind == "text":
-            return np.array([self._advance()[1:-1]])
-        if kind != "name":
-            raise self._error("expected a value")
-        if self._word() in _TRUTH or self._word() == "NULL":
-            return np.array([_TRUTH[word]] if (word := self._advance()) in _TRUTH else [])
-        if (function := self._word()) not in (
-            "c",
-            "list",
-            "structure",
-            "rep",
-            "as.integer",
-            "as.numeric",
-            "numeric",
-            "integer",
-        ):
-            raise self._error(
-                "only values are read, and no R code is run. In R, write the data with dump() or saveRDS()"
-            )
-        self._advance()
+            start, stop = np.ravel(np.concatenate(ends, axis=None)).tolist()
+            if not math.isfinite(stop - start):
+                raise self._error("a range needs a number at each end")
+            try:
+                value = self.functions.colon(start, stop)
+            except InvalidCall as error:
+                raise self._error(str(error)) from None
+        if self._word() in ("+", "-", "*", "/", "^", "$", "["):
+            raise self._code_error()
+        return value
+
+    def _term(self) -> RValue:
+        if self._kind() == "numbers":  # only c() takes several at once
+            self.token = _ONE_NUMBER.match(self.text, self._position())
+        match self._kind():
+            case "number":
+                return parse_numbers(self._advance())
+            case "hexadecimal":
+                return np.array([float.fromhex(self._advance().removesuffix("L")[:30])])
+            case "text" if not self._word().startswith("`"):
+                return np.array([_unquote(self._advance())])
+            case "name" if self._word() in _CONSTANTS:
+                return _CONSTANTS[self._advance()]
+            case "name" if self._word() in self.functions or self._word() == "structure":
+                return self._call(self._advance())
+            case "name":
+                raise self._code_error()
+        raise self._error("expected a value")
+
+    def _call(self, function: str) -> RValue:
         self.depth += 1
         if self.depth > _MAX_DEPTH:
             raise self._error("this is nested too deeply to be data")
-        arguments = list(self._arguments(function == "c"))
+        arguments = self._arguments(function)
         self.depth -= 1
         try:
-            return self._call(function, arguments)
-        except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
-            raise (
-                error if isinstance(error, InputError) else self._error(f"the {function}() before this is not valid")
-            ) from None
+            with np.errstate(all="ignore"):
+                return (
+                    self._structure(arguments) if function == "structure" else self.functions.call(function, arguments)
+                )
+        except InvalidCall as error:
+            raise self._error(str(error)) from None
+        except (TypeError, ValueError, IndexError, AttributeError, ArithmeticError):
+            raise self._error(f"the {function}() before this is not valid") from None
 
-    def _arguments(self, in_bulk: bool) -> Iterator[tuple[str | None, Any]]:
+    def _arguments(self, function: str) -> Arguments:
         if not self._take("("):
             raise self._error("expected (")
+        arguments: Arguments = []
         while not self._take(")"):
-            if in_bulk and self._kind() == "numbers":
-                yield None, parse_numbers(self._advance())
+            if function == "c" and self._kind() == "numbers":
+                arguments.append(("", parse_numbers(self._advance())))
                 continue
-            yield self._label("="), self._value()
+            name = self._label("=")
+            start = self._position()
+            if function == "structure" and name.lower() not in _SHAPING:
+                self._skip_argument()
+                arguments.append((name, None))
+            else:
+                arguments.append((name, self._value()))
+            if name == ".Dim":
+                self.dim_text = re.sub(r"#.*", "", self.text[start : self._position()])
             if not self._take(",") and self._word() != ")":
                 raise self._error("expected a comma or )")
+        return arguments
 
-    def _call(self, function: str, arguments: list[tuple[str | None, Any]]) -> Any:
-        values = [value for _, value in arguments]
-        if function == "c":
-            if len({value.dtype.kind for value in values}) > 1:  # text with NA among it
-                values = [
-                    value if value.dtype != float else np.where(np.isnan(value), "", value.astype(str))
-                    for value in values
-                ]
-            return np.concatenate([value.ravel("F") for value in values] or [[]])
-        if function == "list":
-            if not any(name for name, _ in arguments):
-                return values or {}
-            entries: dict[str, Any] = {}
-            for name, value in arguments:
-                self._put(entries, name or "", value)
-            return entries
-        if function == "rep":
-            [(_, vector), (how, times)] = arguments
-            self._counted(len(vector) * times.item())
-            return {None: np.tile, "times": np.tile, "each": np.repeat}[how if how in ("times", "each") else None](
-                vector, int(times.item())
-            )
-        if function in ("numeric", "integer"):
-            return np.zeros(self._counted(values[0].item()))
-        return self._structure(arguments) if function == "structure" else values[0]
+    def _skip_argument(self) -> None:
+        """Pass over an attribute that leaves the values as they are. It may be code, like the call of an xtabs."""
+        depth = 0
+        while self._kind() and (depth or self._word() not in (",", ")")):
+            if self._kind() == "numbers" and not depth:  # which would swallow the comma
+                self.token = _ONE_NUMBER.match(self.text, self._position())
+            word = self._advance()
+            depth += (word == "(") - (word == ")")
 
-    def _structure(self, arguments: list[tuple[str | None, Any]]) -> Any:
-        (label, cells), attributes = arguments[0], dict(arguments[1:])
-        if isinstance(cells, list) and ".Names" in attributes:
-            return dict(zip(attributes[".Names"].tolist(), cells, strict=True))
-        if (sizes := attributes.get(".Dim", attributes.get("dim"))) is None:
-            return cells
-        if math.prod(shape := tuple(map(int, sizes))) != cells.size:
-            raise self._error(f"the array before this has {cells.size} values, but its .Dim needs {math.prod(shape)}")
-        # R never writes `.Data =`, and BUGS never reads assignments or `dim =`.
-        from_bugs = self.dialect == "openbugs" if self.dialect else label == ".Data" and not self.is_dump
-        is_plain = self.is_dump or label == ".Data" or "dim" in attributes or len(attributes) > 1
-        if not self.dialect and not is_plain and sum(size > 1 for size in shape) > 1:
-            raise self._error(
+    def _structure(self, arguments: Arguments) -> RValue:
+        place = next((place for place, (name, _) in enumerate(arguments) if name in ("", ".Data")), None)
+        if place is None:
+            raise InvalidCall("the structure() before this has no .Data")
+        label, content = arguments.pop(place)
+        attributes: dict[str, Any] = dict(arguments)
+        if isinstance(content, RList):
+            names, values = [name for name, _ in content.entries], [value for _, value in content.entries]
+            names = _attribute(attributes, ".Names", "names") or names
+            classes = _attribute(attributes, "class") or content.classes
+            return RList(list(zip(map(str, names), values, strict=True)), tuple(classes))
+        shape = tuple(map(int, _attribute(attributes, ".Dim", "dim")))
+        if content is None or not shape:
+            if any(name.lower() in ("", ".dim", "dim", ".dims", "dims") for name in attributes):
+                raise InvalidCall("the size of the array before this should be .Dim = c(rows, columns)")
+            return content
+        if math.prod(shape) != content.size:
+            raise InvalidCall(f"the array before this has {content.size} values, but its .Dim needs {math.prod(shape)}")
+        if sum(size > 1 for size in shape) < 2:
+            return content.reshape(shape, order="F")
+        return content.ravel("F").reshape(shape, order=self._fill_order(label, list(attributes)))
+
+    def _fill_order(self, label: str, attributes: list[str]) -> _Order:
+        """The order that the array's own spelling shows, and only otherwise the dialect's.
+
+        R never writes `.Data =`. BUGS reads no assignment, no attribute but `.Dim`, and no 2L or 2:3.
+        """
+        if self.is_assigning:
+            return "F"
+        shows_bugs = label == ".Data"
+        shows_r = attributes != [".Dim"] or bool(re.search(r"[L:]|as\.integer", self.dim_text))
+        if shows_bugs != shows_r:
+            return "C" if shows_bugs else "F"
+        if self.dialect_order is None:
+            raise InvalidCall(
                 "the array before this may fill row by row, as in BUGS, or column by column, as in R. "
                 'Set the dialect to "openbugs" or "jags"'
             )
-        return cells.reshape(shape, order="C" if from_bugs and not self.is_dump else "F")
+        return self.dialect_order
+
+
+def _attribute(attributes: dict[str, Any], *spellings: str) -> list[Any]:
+    """The cells of an attribute under any of its spellings, or none."""
+    return next((attributes[name].tolist() for name in spellings if attributes.get(name) is not None), [])

@@ -1,96 +1,122 @@
-"""Delimited tables, as spreadsheets and R save them."""
+"""A table's rows of text, from a delimited file or a workbook, as named columns."""
 
-import csv
-import io
-import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxbugs.errors import InputError, listing
-from jaxbugs.files import PathLike, read_text
+from jaxbugs.model.values import Data
 
-_DELIMITERS = "\t;,|"
 _MISSING = frozenset({"", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "#N/A"})
 _TRUTH = {"TRUE": 1, "FALSE": 0, "True": 1, "False": 0, "true": 1, "false": 0}
 _TOTAL = re.compile(r"(grand |sub ?)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 _COMMA_DECIMAL = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
-Row = tuple[int, list[str]]  # a line number and its cells
+
+class Row(NamedTuple):
+    number: int  # from 1, as the user's editor or spreadsheet shows it
+    cells: list[str]
+    is_blank: bool
 
 
-def read_table(path: PathLike, text_columns: Collection[str] = ()) -> dict[str, np.ndarray]:
-    """One array a column: numbers where every cell is one or is missing, and otherwise text."""
-    text = unicodedata.normalize("NFC", read_text(path))  # macOS may write an accent apart from its letter
-    text = text.replace("\N{NO-BREAK SPACE}", " ")
-    try:
-        delimiter = _find_delimiter(text)
-        rows = list(_rows(text, delimiter))
-    except csv.Error as error:
-        raise InputError(f"{path} is not a valid table: {error}. Look for an unclosed quotation mark.") from None
-    names, body = _split_header(path, rows)
+class Sheet(NamedTuple):
+    source: str
+    row_word: str  # "Line" or "Row"
+    rows: list[Row]
+    delimiter: str  # which tells the decimal mark
+
+    def place(self, row: Row) -> str:
+        return f"{self.row_word} {row.number} of {self.source}"
+
+
+def clean(text: str) -> str:
+    composed = unicodedata.normalize("NFC", text)  # macOS may write an accent apart from its letter
+    return composed.replace("\N{NO-BREAK SPACE}", " ")
+
+
+def as_columns(sheet: Sheet, by: str | None = None) -> Data:
+    """One array a column: numbers where every cell is one or is missing, and otherwise text.
+
+    `by` is the column that names the data sets of a long table. It stays text.
+    """
+    header = _find_header(sheet)
+    body = _find_body(sheet, header, is_long=by is not None)
+    names = header.cells
+    if sheet.delimiter in "\t " and _has_row_names(names, body):
+        names = ["", *names]
+    _check_body(sheet, names, body)
     columns = {}
     for index, name in enumerate(names):
-        cells = [row[index] for _, row in body]
+        cells = [row.cells[index] for row in body]
         if name in columns:
-            raise InputError(f"{path} has two columns named {name!r}.")
+            raise InputError(f"{sheet.source} has two columns named {name!r}.")
         if name:
-            columns[name] = np.array(cells) if name in text_columns else _convert(path, name, cells, delimiter)
+            columns[name] = np.array(cells) if name == by else _convert(sheet.source, name, cells, sheet.delimiter)
         elif index > 0 and any(cells):  # a first column with no name holds R's row names
-            raise InputError(f"Column {index + 1} of {path} has values but no name.")
+            raise InputError(f"Column {index + 1} of {sheet.source} has values but no name.")
     return columns
 
 
-def _rows(text: str, delimiter: str, strict: bool = True) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
-    stripped = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    return (row for row in stripped if any(row[1]))
-
-
-def _find_delimiter(text: str) -> str:
-    """The one that gives most rows the same number of cells. Commas come late, as they may be decimal marks."""
-
-    def regularity(delimiter: str) -> int:
-        widths = Counter(len(cells) for _, cells in itertools.islice(_rows(text, delimiter, strict=False), 200))
-        return max((count for width, count in widths.items() if width > 1), default=0)
-
-    return max(_DELIMITERS, key=regularity)
-
-
-def _split_header(path: PathLike, rows: list[Row]) -> tuple[list[str], list[Row]]:
+def _find_header(sheet: Sheet) -> Row:
+    """The first row that is not a title or a comment."""
+    rows = [row for row in sheet.rows if not row.is_blank]
     if len(rows) < 2:
-        raise InputError(f"{path} needs a row of column names and at least one row of values.")
-    width = Counter(len(cells) for _, cells in rows[1:]).most_common(1)[0][0]
-    used = max(sum(map(bool, cells)) for _, cells in rows[:200])
+        raise InputError(f"{sheet.source} needs a row of column names and at least one row of values.")
+    used = max(sum(map(bool, row.cells)) for row in rows[:200])
 
     def is_title(cells: list[str]) -> bool:
-        return (
-            cells[0].startswith(("#", "sep=")) or (used > 1 and not any(cells[1:])) or 2 * sum(map(bool, cells)) < used
-        )
+        is_comment = cells[0].startswith(("#", "sep="))
+        return is_comment or (used > 1 and not any(cells[1:])) or 2 * sum(map(bool, cells)) < used
 
-    start = next((index for index, (_, cells) in enumerate(rows[:-1]) if not is_title(cells)), 0)
-    (line, names), body = rows[start], rows[start + 1 :]
-    if all(name in _MISSING or _is_number(name) for name in names):
-        raise InputError(f"Line {line} of {path} should name the columns, but holds {listing(names, 5)}.")
-    for line, cells in body:
-        if len(cells) < len(names) or any(cells[len(names) :]):
-            hint = "Decimal commas need semicolons between cells." if len(cells) > width else "Remove any notes."
-            raise InputError(f"Line {line} of {path} has {len(cells)} cells, but there are {len(names)} names. {hint}")
-    line, last = body[-1]
-    if _TOTAL.fullmatch(label := next(filter(None, last))) and sum(label in cells for _, cells in body) == 1:
-        raise InputError(f"Line {line} of {path} looks like a summary row ({label!r}), not an observation. Remove it.")
-    return names, body
+    header = next((row for row in rows[:-1] if not is_title(row.cells)), rows[0])
+    if all(name in _MISSING or _is_number(name) for name in header.cells):
+        raise InputError(f"{sheet.place(header)} should name the columns, but holds {listing(header.cells, 5)}.")
+    return header
+
+
+def _find_body(sheet: Sheet, header: Row, is_long: bool) -> list[Row]:
+    """The observations. A blank row among them is refused if it could be one, since dropping it moves the rest up."""
+    last = next(row for row in reversed(sheet.rows) if not row.is_blank)
+    rows = [row for row in sheet.rows if header.number < row.number <= last.number]
+    for row in rows:
+        # An observation has all its delimiters, and in a long table the name of its data set.
+        could_be_observation = max(len(row.cells), 1) >= len(header.cells) and not is_long
+        if row.is_blank and could_be_observation:
+            raise InputError(
+                f"{sheet.place(row)} is empty. If its values are missing, write NA in it. If it is a gap, remove it."
+            )
+    return [row for row in rows if not row.is_blank]
+
+
+def _has_row_names(names: list[str], body: list[Row]) -> bool:
+    """R's write.table gives the column of row names no cell in the header."""
+    if not all(len(row.cells) == len(names) + 1 for row in body) or not any(row.cells[-1] for row in body):
+        return False
+    return len({row.cells[0] for row in body}) == len(body)
+
+
+def _check_body(sheet: Sheet, names: list[str], body: list[Row]) -> None:
+    for row in body:
+        if len(row.cells) < len(names) or any(row.cells[len(names) :]):
+            [(usual, _)] = Counter(len(row.cells) for row in body).most_common(1)
+            hint = "Decimal commas need semicolons between cells." if len(row.cells) > usual else "Remove any notes."
+            raise InputError(f"{sheet.place(row)} has {len(row.cells)} cells, but there are {len(names)} names. {hint}")
+    label = next(filter(None, body[-1].cells), "")
+    if _TOTAL.fullmatch(label) and sum(label in row.cells for row in body) == 1:
+        raise InputError(
+            f"{sheet.place(body[-1])} looks like a summary row ({label!r}), not an observation. Remove it."
+        )
 
 
 def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?[\d.,]+", cell))
 
 
-def _convert(path: PathLike, name: str, cells: list[str], delimiter: str) -> np.ndarray:
+def _convert(source: str, name: str, cells: list[str], delimiter: str) -> np.ndarray:
     distinct = set(cells) - _MISSING
     spelling = {cell: cell.replace("\N{MINUS SIGN}", "-") for cell in distinct}
     if delimiter != ",":
@@ -99,7 +125,7 @@ def _convert(path: PathLike, name: str, cells: list[str], delimiter: str) -> np.
         marked = [cell for cell in distinct if doubtful in cell]
         if marked and all(_GROUPED.fullmatch(cell) for cell in marked):
             raise InputError(
-                f"In column {name!r} of {path}, {min(marked)} could have a decimal mark or a thousands separator. "
+                f"In column {name!r} of {source}, {min(marked)} could have a decimal mark or a thousands separator. "
                 "Save the table with commas between cells, decimal points, and no thousands separators."
             )
         spelling = {

@@ -34,8 +34,12 @@ def as_array(name: str, value: Any) -> np.ndarray:
         array = np.array(value)
     except ValueError:
         raise InputError(f"The rows of {name!r} differ in length. Fill the short ones with NaN.") from None
+    if array.dtype.kind == "U" and isinstance(value, list | tuple):
+        array = np.array(value, object)  # or a NaN among labels would become the label "nan"
     if array.dtype == object:
-        absent = np.equal(array, np.array(None))
+        import pandas as pd
+
+        absent = np.asarray(pd.isna(array))
         if all(isinstance(cell, int | float | np.number | np.bool_) for cell in array[~absent]):
             array = np.array(np.where(absent, np.nan, array).tolist())
         else:

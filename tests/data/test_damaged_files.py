@@ -49,11 +49,8 @@ def test_a_damaged_file_gives_a_result_or_a_clear_error(tmp_path_factory, name, 
     assert peak < 50e6
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16", "mac_roman"])
 def test_a_model_file_from_windows(tmp_path, encoding):
     text = "# Grèbe huppé, ±2 °C\nmodel {\n  rate ~ dgamma(1, 1)  # écart\n  for (i in 1:N) { y[i] ~ dpois(rate) }\n}\n"
     (tmp_path / "MODEL.TXT").write_text(text, encoding, newline="\r\n")
     assert jb.load_model(tmp_path / "MODEL.TXT").bind(DATA).structure == jb.from_bugs(text).bind(DATA).structure
-    (tmp_path / "wide.bug").write_text(text, "utf-16")
-    with pytest.raises(jb.InputError, match="not UTF-8"):
-        jb.load_model(tmp_path / "wide.bug")

@@ -35,7 +35,29 @@ def test_an_order_that_the_file_does_not_show_is_asked_for(tmp_path):
     (path := tmp_path / "data.txt").write_text("list(y = structure(c(1, 2, 3, 4), .Dim = c(2, 2)))")
     with pytest.raises(jb.InputError, match="row by row"):
         jb.read_data(path)
-    assert [jb.read_data(path, dialect=dialect)["y"][0, 1] for dialect in ("openbugs", "jags")] == [2, 3]
+    assert [jb.read_data(path, dialect=dialect)["y"][0, 1] for dialect in ("openbugs", "WinBUGS", "jags")] == [2, 2, 3]
+    with pytest.raises(jb.InputError, match="no dialect 'bugs'"):
+        jb.read_data(path, dialect="bugs")
+
+
+@pytest.mark.parametrize("dialect", [None, "jags", "openbugs", "WinBUGS"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "list(y = structure(c(1, 4, 2, 5, 3, 6), dim = c(2, 3)))",
+        "list(y = structure(c(1, 4, 2, 5, 3, 6), .Dim = 2:3))",
+        "list(y = structure(c(1, 4, 2, 5, 3, 6), .Dim = c(2L, 3L)))",
+        "list(y = structure(c(1, 4, 2, 5, 3, 6), .Dim = c(2, 3), .Dimnames = list(NULL, NULL)))",
+        "y <- structure(.Data = c(1, 4, 2, 5, 3, 6), .Dim = c(2, 3))",
+        "list(y = matrix(1:6, 2, byrow = TRUE))",
+        "list(y = structure(.Data = c(1, 2, 3, 4, 5, 6), .Dim = c(2, 3)))",
+        "list(y = structure(.Dim = c(2, 3), .Data = c(1, 2, 3, 4, 5, 6)))",
+        "list(N = 2)\ny[,1] y[,2] y[,3]\n1 2 3\n4 5 6\nEND",
+    ],
+)
+def test_an_order_that_the_file_shows_outranks_the_dialect(text, dialect):
+    [data] = read_r_text("data.txt", text, dialect)
+    assert data["y"].tolist() == [[1, 2, 3], [4, 5, 6]]
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
@@ -60,10 +82,18 @@ def test_files_that_r_writes(tmp_path):
         ("a <- system('ls')", "no R code is run"),
         ("a <- 1:1e12", "may make"),
         ("a <- " + "c(" * 1000, "nested too deeply"),
+        ("a <- c(1/3, 2/3)", "no R code is run"),
+        ("a <- rep(1:2, lenght.out = 3)", "cannot take the argument 'lenght.out'"),
+        ("a <- rep(1:2, times = 1:3)", r"rep\(\) before this is not valid"),
+        ("a <- rep(0, length.out = 1e12)", "may make"),
+        ("a <- matrix(1:5, 2, 3)", "has 5 values"),
+        ("list(a = structure(.Data = 1:4, .dim = c(2, 2)))", "should be .Dim"),
+        ("list(a = 1, 2)", "no name"),
+        ("y <- 1; inits <- list(mu = 0)", "inits a file of their own"),
         ("a <- 1:c(2, 3)", "a number at each end"),
         ("a <- Inf:Inf", "a number at each end"),
         pytest.param("a <- c(" + "9" * 100_000 + " x)", "expected a comma", id="a long number"),
-        ("list(a = 1, a = 2)", "given twice"),
+        ("list(a = 1, a = 2)", "gives 'a' twice"),
         ("a <- structure(c(1, 2, 3), .Dim = c(2, 2))", "has 3 values"),
         ("a[] b[]\n1 2\n3\nEND", "2 values a row"),
     ],
@@ -100,6 +130,9 @@ DATA_WORDS = [
     ";",
     "numeric",
     "NULL",
+    "matrix",
+    "seq",
+    "data.frame",
 ]
 MODEL_WORDS = [
     "for(i",
