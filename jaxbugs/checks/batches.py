@@ -3,7 +3,6 @@
 import functools
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,8 +26,7 @@ def posteriors_of(fits: Fits, padded: bool = True) -> Callable[[Hashable], Poste
         fit = fits[name]
         binder = binder_for(request_of(fit)) if fits.model else None
         bound = pad(binder, binder(fit.data), fits.records[name].padding if padded else None) if binder else None
-        # A stream for each data set, so that their Monte Carlo errors are independent.
-        return replace(posterior_of(fit, bound=bound), seed=int(fit.state["seeds"][0] >> np.uint64(1)), quiet=True)
+        return posterior_of(fit, bound=bound).quietly()
 
     return posterior
 

@@ -44,7 +44,7 @@ class Accuracy:
 
 def _observations(posterior: Posterior, names: tuple[str, ...], by: By) -> tuple[np.ndarray, Groups]:
     observed = {name: posterior.bound.arrays.observed[name] for name in names}
-    groups = find_groups(by, {name: ~np.isnan(values) for name, values in observed.items()}, posterior.bound.data)
+    groups = find_groups(by, {name: ~np.isnan(values) for name, values in observed.items()}, posterior.bound)
     return np.concatenate([values.ravel() for values in observed.values()]), groups
 
 

@@ -132,7 +132,9 @@ def _fit_table(
         units = listing(
             f"{name} has {len(score['loo'].pointwise)}" for name, score in zip(posteriors, scores, strict=True)
         )
-        raise InputError(f"The models leave out different units: {units}. Group the observations alike with by=.")
+        raise InputError(
+            f"The models leave out different units: {units}. Group the observations alike with the by option."
+        )
     pointwise = {name: np.stack([score[name].pointwise for score in scores]) for name in scores[0]}
     for name, elpd in pointwise.items():
         gaps, place = -2 * (elpd - elpd[elpd.sum(1).argmax()]), table.columns.get_loc(f"se_{name}") + 1

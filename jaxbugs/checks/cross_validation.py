@@ -25,7 +25,7 @@ def kfold(
     With `by`, a group is left out whole. The folds depend only on `seed` and the number of units, so that models
     can be compared unit by unit. Further options go to `jb.sample_batch`.
     """
-    posterior = posterior_of(fit)
+    posterior = posterior_of(fit, seed)
     posterior = replace(posterior, bound=posterior.bound.unpadded or posterior.bound)
     units, bound = Units(posterior, var, by, "Cross-validation"), posterior.bound
     if unnamed := [name for name in units.names if name not in bound.arrays.observed]:
@@ -33,11 +33,11 @@ def kfold(
     if require_count("folds", folds, 2) > len(units.kept):
         raise InputError(f"There are {len(units.kept)} units, too few for {folds} folds.")
     fold_of = np.random.default_rng(0 if seed is None else seed).permutation(len(units.kept)) % folds
-    data_sets = {f"fold {fold}": _without(units, units.kept[fold_of == fold]) for fold in range(folds)}
+    data_sets = {f"fold {fold + 1}": _without(units, units.kept[fold_of == fold]) for fold in range(folds)}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.simplefilter("ignore", DataWarning)
-        fits = sample_batch(bound.structure.model, data_sets, seed=posterior.seed if seed is None else seed, **options)
+        fits = sample_batch(bound.structure.model, data_sets, seed=posterior.seed, **options)
     if fits.interrupted:
         raise KeyboardInterrupt
     if fits.failed:
@@ -53,7 +53,7 @@ def kfold(
     if (rough := weight < _LEAST_WEIGHT).any():
         doubts.append(
             f"The density of {rough.sum()} held-out units rests on under {_LEAST_WEIGHT} draws each (worst: "
-            f"{units.label(int(weight.argmin()))}), so it is probably too low. Raise draws=."
+            f"{units.label(int(weight.argmin()))}), so it is probably too low. Refit with more draws."
         )
     return units.result("K-fold", elpd, _log_moments(units)[0], None, " ".join(doubts))
 

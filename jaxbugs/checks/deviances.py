@@ -82,7 +82,7 @@ def dic(fit: Fitted, penalty: str = "plug_in", *, var: str | None = None, seed: 
         posterior = posterior.given_states()
     elif SAMPLED in posterior.draws:
         raise InputError(
-            'Discrete states that are sampled have no useful mean to plug in. Use penalty="half_variance".'
+            "Discrete states that are sampled have no useful mean to plug in. Use the half_variance penalty."
         )
     names = posterior.variables(var, "DIC")
     deviances = _deviances(posterior, var)
@@ -90,11 +90,11 @@ def dic(fit: Fitted, penalty: str = "plug_in", *, var: str | None = None, seed: 
     if not np.isfinite(pd):
         raise InputError(
             f"The {penalty} penalty is {pd}: some value is impossible at the parameters where it is taken. Use "
-            'penalty="half_variance".'
+            "the half_variance penalty."
         )
     negative = (
         f"pD is negative ({pd:.3g}), so this DIC is meaningless: the posterior mean is a poor summary of the "
-        'parameters. Use penalty="plummer", or LOO.'
+        "parameters. Use the plummer penalty, or LOO."
     )
     mean = float(deviances.mean())
     return Dic(mean + pd, pd, mean, penalty, posterior.describe(names), posterior.cautions(negative * (pd < 0)))

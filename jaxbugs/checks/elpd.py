@@ -71,7 +71,7 @@ class Units:
         self.posterior, self.by = posterior, by
         self.names = posterior.variables(var, need)
         self.present = {name: posterior.present(name) for name in self.names}
-        self.groups = find_groups(by, self.present, posterior.bound.data)
+        self.groups = find_groups(by, self.present, posterior.bound)
         self.kept = np.flatnonzero(self.groups.codes >= 0) if by is None else np.arange(len(self.groups.labels))
 
     def chunks(self) -> Iterator[np.ndarray]:
@@ -141,7 +141,7 @@ def loo(fit: Fitted, *, var: str | None = None, by: By = None, r_eff: float | No
         :, units.kept
     ]
     worst = units.worst(k, min(1 - 1 / np.log10(count), 0.7))
-    doubt = worst and f"Pareto k is {worst}, so LOO is unreliable. checks.kfold refits the model instead."
+    doubt = worst and f"Pareto k is {worst}, so LOO is unreliable. Use kfold, which refits the model."
     return units.result("LOO", elpd, log_sum - np.log(count), k, doubt)
 
 

@@ -46,7 +46,7 @@ class _Layout:
         self.axis = None if sum_over is None else require_axis("sum_over", sum_over, name, self.seen.shape)
         present = self.seen if self.axis is None else self.seen.any(self.axis)
         self.shape, self.by = present.shape, by
-        self.groups: Groups = find_groups(by, {name: present}, posterior.bound.data)
+        self.groups: Groups = find_groups(by, {name: present}, posterior.bound)
         self.is_whole = by is None and bool(present.all())
         cells = np.flatnonzero(present)
         cells = cells[np.argsort(self.groups.codes[cells], kind="stable")]

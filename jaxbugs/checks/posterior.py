@@ -68,6 +68,9 @@ class Posterior:
     def variables(self, var: str | None, need: str, simulated: bool = False) -> tuple[str, ...]:
         """The entries of the likelihood that a check covers. `need` names the check, for errors."""
         observed = self.structure.observed
+        is_bugs = self.structure.model.traits.first_index == 1
+        if not observed and is_bugs:
+            raise InputError(f"{need} needs observations, but the data give no node on the left of a ~.")
         if not observed:
             raise InputError(
                 f"{need} needs a likelihood, and the model has only log_density. Move the data's part to "
@@ -76,18 +79,24 @@ class Posterior:
         if var is not None and var not in observed:
             raise unknown_name("observed variable", var, observed)
         names = tuple(sorted(observed)) if var is None else (var,)
-        if simulated and (bare := [name for name in names if observed[name].family is None]):
-            raise InputError(
-                f"{need} needs replicates of {bare[0]!r}, but its likelihood is a bare array of log-likelihoods. Give "
-                "it a distribution instead (any object with log_prob and sample serves)"
-                + (", or choose another variable with var=." if len(bare) < len(names) else ".")
-            )
+        bare = [name for name in names if observed[name].family is None]
+        if simulated and bare:
+            if is_bugs:
+                reason = "the model gives it only a density, from which nothing can be simulated."
+            else:
+                reason = (
+                    "its likelihood is a bare array of log-likelihoods. Give it a distribution instead (any object "
+                    "with log_prob and sample serves)."
+                )
+            others = " The var option chooses another variable." if len(bare) < len(names) else ""
+            raise InputError(f"{need} needs replicates of {bare[0]!r}, but {reason}{others}")
         return names
 
     def variable(self, var: str | None, need: str) -> str:
         """The one entry that is to be replicated."""
         if var is None and len(self.structure.observed) > 1:
-            raise InputError(f"{need} is for one variable. Choose among {listing(self.structure.observed)} with var=.")
+            choices = listing(self.structure.observed)
+            raise InputError(f"{need} is for one variable. Choose among {choices} with the var option.")
         return self.variables(var, need, simulated=True)[0]
 
     def present(self, name: str) -> np.ndarray:
@@ -156,6 +165,17 @@ def request_of(fit: Fit) -> Request:
     return Request(monitor=(), widening=fit.run.widening)
 
 
+def stream_seed(fit: Fit, seed: int | None = None) -> int:
+    """The seed of a check's random numbers, from the caller's `seed` or else the run's.
+
+    It is mixed with the first chain's seed, which comes from the data set's name and is saved with every fit. So the
+    members of a batch have independent replicates, however they were reached.
+    """
+    chosen = fit.run.seed if seed is None else require_count("seed", seed, 0)
+    generator = np.random.default_rng([chosen, int(fit.state["seeds"][0])])
+    return int(generator.integers(2**63))
+
+
 def posterior_of(fit: Any, seed: int | None = None, bound: BoundModel | None = None) -> Posterior:
     """`bound` spares the binding, where the caller has it."""
     if isinstance(fit, Fit):
@@ -163,10 +183,12 @@ def posterior_of(fit: Any, seed: int | None = None, bound: BoundModel | None = N
         require_same_model(fit, bound)
         names = (*bound.structure.blocks, *(name for name in (SUMMED, SAMPLED) if name in fit.draws))
         draws = {name: fit.draws[name].reshape(fit.stats["lp"].size, *fit.draws[name].shape[2:]) for name in names}
-        fit = Posterior(bound, draws, fit.run.seed, fit)
+        fit = Posterior(bound, draws, stream_seed(fit), fit)
     if not isinstance(fit, Posterior):
         raise InputError(f"A check needs a Fit, as jb.sample returns, not {type(fit).__name__}.")
-    return fit if seed is None else replace(fit, seed=require_count("seed", seed, 0))
+    if seed is None:
+        return fit
+    return replace(fit, seed=stream_seed(fit.fit, seed) if fit.fit else require_count("seed", seed, 0))
 
 
 def require_same_data(posteriors: Mapping[str, Posterior], var: str | None = None) -> None:

@@ -30,12 +30,14 @@ class Prediction:
     probability: float
     covariates: dict[str, np.ndarray] = field(repr=False)
     warnings: list[str]
+    first_index: int = field(default=0, repr=False)  # of the cells' labels: 1 for a BUGS model
 
     def to_frame(self) -> pd.DataFrame:
         """One row a cell, beside the covariates that have its shape."""
         figures = {name: getattr(self, name) for name in ("mean", "mean_lower", "mean_upper", "sd", "lower", "upper")}
         columns = {name: array for name, array in self.covariates.items() if array.shape == self.mean.shape} | figures
-        index = pd.MultiIndex.from_product(map(range, self.mean.shape)) if self.mean.ndim > 1 else None
+        axes = [np.arange(size) + self.first_index for size in self.mean.shape]
+        index = pd.MultiIndex.from_product(axes) if len(axes) > 1 else None
         return pd.DataFrame({name: array.ravel() for name, array in columns.items()}, index)
 
 
@@ -46,23 +48,25 @@ class Source(NamedTuple):
     shape: Shape
     covariates: dict[str, np.ndarray]
     chunks: Callable[[], Iterator[np.ndarray]]
+    first_index: int
 
 
 def source_of(posterior: Posterior, new: Any, var: str | None, redraw: str | Iterable[str] = ()) -> Source:
     name = posterior.variable(var, "Prediction")
+    first_index = posterior.structure.model.traits.first_index
     if new is None:
         chunks = functools.partial(chunks_of_every_cell, posterior, (name,), True)
-        return Source(name, posterior.bound.arrays.observed[name].shape, posterior.bound.data, chunks)
+        return Source(name, posterior.bound.arrays.observed[name].shape, posterior.bound.data, chunks, first_index)
     rows = lay_out(posterior, name, new, (redraw,) if isinstance(redraw, str) else tuple(redraw))
     chunks = functools.partial(rows.posterior.chunks, predicted_cells, rows.plan, shared=rows.blocks, width=rows.width)
-    return Source(name, rows.shape, rows.covariates, chunks)
+    return Source(name, rows.shape, rows.covariates, chunks, first_index)
 
 
 def summarise(
     sources: Sequence[Source], count: int, probability: float, interval: str, warnings: list[str]
 ) -> Prediction:
     """Of `count` draws, from all the sources together."""
-    var, shape, covariates, _ = sources[0]
+    var, shape, covariates, _, first_index = sources[0]
     if any(source.shape != shape for source in sources):
         raise InputError(f"The models' predictions of {var!r} differ in shape.")
     figures = mean_and_band(
@@ -70,7 +74,17 @@ def summarise(
     )
     (_, mean), (variance, _), (lower, mean_lower), (upper, mean_upper) = figures.reshape(4, 2, *shape)
     return Prediction(
-        var, mean, mean_lower, mean_upper, np.sqrt(variance), lower, upper, probability, covariates, warnings
+        var,
+        mean,
+        mean_lower,
+        mean_upper,
+        np.sqrt(variance),
+        lower,
+        upper,
+        probability,
+        covariates,
+        warnings,
+        first_index,
     )
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbugs.checks.posterior import posterior_of
+from jaxbugs.checks.posterior import posterior_of, stream_seed
 from jaxbugs.checks.replicates import derived_nodes
-from jaxbugs.errors import require_count, unknown_name
+from jaxbugs.errors import unknown_name
 from jaxbugs.model import model
 from jaxbugs.model.binding import bind
 from jaxbugs.model.factors import Codes, with_codes
@@ -43,7 +43,7 @@ def derive(fit: Fit, function: Callable[..., Values] | str | Iterable[str], *, s
         return _with_nodes(fit, (function,) if isinstance(function, str) else tuple(function), seed)
     shape = fit.stats["lp"].shape
     draws = {name: array.reshape(shape[0] * shape[1], *array.shape[2:]) for name, array in fit.draws.items()}
-    seed = fit.run.seed if seed is None else require_count("seed", seed, 0)
+    stream = stream_seed(fit, seed)
     coded = with_codes(fit.data, fit.run.factors)  # from 0, as Python counts
     entries = {name: a.item() if a.ndim == 0 and a.dtype.kind == "i" else a for name, a in coded.items()}
     data = Lookup("data entry", entries | {name: coded[name].view(Codes) for name in fit.run.factors})
@@ -51,7 +51,10 @@ def derive(fit: Fit, function: Callable[..., Values] | str | Iterable[str], *, s
     def at_draw(p: Values, place: Array) -> dict[str, Array]:
         # Each call gets a stream of its own, so that quantities added one after another are independent.
         return model.derive(
-            function, p, data, lambda: jax.random.fold_in(jax.random.fold_in(jax.random.key(~seed), len(draws)), place)
+            function,
+            p,
+            data,
+            lambda: jax.random.fold_in(jax.random.fold_in(jax.random.key(~stream), len(draws)), place),
         )
 
     first = {name: array[0] for name, array in draws.items()}

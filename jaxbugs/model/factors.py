@@ -28,8 +28,12 @@ class Labeller(NamedTuple):
     factors: Factors
     first: int
 
+    def levels(self, name: str, axis: int) -> list[str]:
+        """Of the factor that indexes this axis, if one does."""
+        return next((f["levels"] for f in self.factors.values() if axis in f["axes"].get(name, ())), [])
+
     def along(self, name: str, axis: int, places: Iterable[int]) -> list[str]:
-        levels = next((f["levels"] for f in self.factors.values() if axis in f["axes"].get(name, ())), [])
+        levels = self.levels(name, axis)
         return [levels[place] if place < len(levels) else str(place + self.first) for place in places]
 
     def one(self, name: str, index: Iterable[int]) -> str:

@@ -79,9 +79,8 @@ def rank(fit: Fit, names: Names = None, *, axes: Any = None) -> np.ndarray:
             heights = np.histogram(ranks, edges)[0] * 10 / len(ranks)
             ax.stairs(number + heights, edges, baseline=number, fill=True, color=f"C{number}", alpha=0.7)
             ax.axhline(number + 0.5, color="black", linestyle="--", linewidth=0.6)
-        ax.set_yticks(
-            np.arange(len(draws)) + 0.25, [f"chain {number}" for number in range(len(draws))], fontsize="small"
-        )
+        chains = np.arange(len(draws))
+        ax.set_yticks(chains + 0.25, [f"chain {number}" for number in chains + fit.run.first_index], fontsize="small")
         drawn.append(ax)
     return np.array(drawn)
 
@@ -92,10 +91,16 @@ def caterpillar(fit: Fit | Fits, names: Names = None, *, probability: float = 0.
     if isinstance(fit, Fits):
         return _across_data_sets(fit, names, tail, ax)
     elements = chosen_elements(fit, names, 400)
-    quantiles = np.quantile(np.stack(list(elements.values())), [tail, 0.5, 1 - tail], (1, 2)).T
+    quantiles = np.array([_interval(draws, tail) for draws in elements.values()])
     ax = intervals(one_axes(ax, row_height(len(elements))), list(elements), quantiles)
     ax.set_xlabel(f"median and {100 * probability:g}% interval")
     return ax
+
+
+def _interval(draws: np.ndarray, tail: float) -> np.ndarray:
+    """The lower end, the median and the upper end."""
+    with np.errstate(invalid="ignore"):  # an end among infinite draws is NaN, and is not drawn
+        return np.quantile(draws, [tail, 0.5, 1 - tail])
 
 
 def _across_data_sets(fits: Fits, names: Names, tail: float, ax: Axes | None) -> Axes:
@@ -106,7 +111,7 @@ def _across_data_sets(fits: Fits, names: Names, tail: float, ax: Axes | None) ->
     members, quantiles = table.iloc[:, 0], table[["q2.5", "q50", "q97.5"]].to_numpy()
     if not np.isclose(tail, 0.025):  # the summaries hold only the 95% interval
         draws = (chosen_elements(fits[name], nodes[0], 1)[nodes[0]] for name in members)
-        quantiles = np.array([np.quantile(values, [tail, 0.5, 1 - tail]) for values in draws])
+        quantiles = np.array([_interval(values, tail) for values in draws])
     colors = np.where(table["converged"], MODEL, FAULT)
     ax = intervals(one_axes(ax, row_height(len(table))), list(members), quantiles, colors)
     doubt = "" if table["converged"].all() else " (red: not converged)"

@@ -47,7 +47,8 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
             return np.array(stored.asstr()[()], str)
         return np.asarray(stored[()], bool if stored.dtype == np.int8 and "dtype" in stored.attrs else None)
 
-    with h5py.File(path, locking=False) as file:  # files are never changed in place, and clusters may have no locks
+    # Through a Python file, HDF5 takes no lock, which a cluster may lack, and does not mind that ArviZ has it open.
+    with path.open("rb") as source, h5py.File(source) as file:
         groups = {
             title: {name: values(stored) for name, stored in group.items() if not stored.is_scale}
             for title, group in file.items()

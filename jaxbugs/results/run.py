@@ -25,5 +25,9 @@ class Run:
     interrupted: bool = False
 
     @property
+    def is_bugs(self) -> bool:
+        return self.first_index == 1
+
+    @property
     def labeller(self) -> Labeller:
         return Labeller(self.factors, self.first_index)

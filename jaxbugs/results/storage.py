@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxbugs.errors import InputError
 from jaxbugs.files import PathLike, replacing
+from jaxbugs.model.factors import Labeller
 from jaxbugs.model.model import Model
 from jaxbugs.results import netcdf
 from jaxbugs.results.fit import Fit
@@ -37,33 +38,43 @@ def _dimension(name: str, axis: int) -> str:
     return f"{_file_name(name)}_dim_{axis}"
 
 
-def _group(arrays: Mapping[str, np.ndarray], leading: tuple[str, ...] = ()) -> netcdf.Group:
+def _group(
+    arrays: Mapping[str, np.ndarray], leading: tuple[str, ...] = (), labeller: Labeller | None = None
+) -> netcdf.Group:
+    """With a `labeller`, each array's own axes get coordinates under which ArviZ labels elements as we do."""
     sizes = next(iter(arrays.values())).shape if leading else ()
-    variables = {axis: ((axis,), np.arange(size)) for axis, size in zip(leading, sizes, strict=False)}
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
+        axis: ((axis,), np.arange(size)) for axis, size in zip(leading, sizes, strict=False)
+    }
     for name, array in arrays.items():
-        axes = (_dimension(name, axis) for axis in range(array.ndim - len(leading)))
-        variables[_file_name(name)] = (*leading, *axes), array  # type: ignore[assignment]
+        shape = array.shape[len(leading) :]
+        dimensions = [_dimension(name, axis) for axis in range(len(shape))]
+        for axis, dimension in enumerate(dimensions):
+            coordinate = _coordinate(labeller, name, axis, shape[axis]) if labeller else None
+            if coordinate is not None:
+                variables[dimension] = (dimension,), coordinate
+        variables[_file_name(name)] = (*leading, *dimensions), array
     return variables
 
 
-def _posterior(fit: Fit) -> netcdf.Group:
-    """With the labels of factors as coordinates."""
-    coordinates = {}
-    for name, axes in (pair for factor in fit.run.factors.values() for pair in factor["axes"].items()):
-        for axis in axes if name in fit.draws else ():
-            labels = fit.run.labeller.along(name, axis, range(fit.draws[name].shape[2 + axis]))
-            coordinates[_dimension(name, axis)] = (_dimension(name, axis),), np.array(labels)
-    return {**coordinates, **_group(fit.draws, ("chain", "draw"))}
+def _coordinate(labeller: Labeller, name: str, axis: int, size: int) -> np.ndarray | None:
+    """A factor's labels, or numbers from 1; or None where xarray's own count from 0 is right."""
+    if labeller.levels(name, axis):
+        return np.array(labeller.along(name, axis, range(size)))
+    return np.arange(labeller.first, labeller.first + size, dtype=np.int32) if labeller.first else None
 
 
 def _contents(fit: Fit) -> tuple[dict[str, Any], dict[str, netcdf.Group]]:
     record = {"run": dataclasses.asdict(fit.run), "converged": fit.converged, "warnings": fit.warnings}
+    observed = {name: array for name, array in fit.data.items() if name in fit.run.observed}
+    constant = {name: array for name, array in fit.data.items() if name not in observed}
+    labeller = fit.run.labeller
     return {"inference_library": "jaxbugs", "jaxbugs_format": FORMAT_VERSION, "jaxbugs": json.dumps(record)}, {
-        "posterior": _posterior(fit),
+        "posterior": _group(fit.draws, ("chain", "draw"), labeller),
         "sample_stats": _group(fit.stats, ("chain", "draw")),
         "sampler_state": _group(fit.state),
-        "observed_data": _group({name: array for name, array in fit.data.items() if name in fit.run.observed}),
-        "constant_data": _group({name: array for name, array in fit.data.items() if name not in fit.run.observed}),
+        "observed_data": _group(observed, labeller=labeller),
+        "constant_data": _group(constant, labeller=labeller),
     }
 
 

@@ -1,6 +1,6 @@
 """Whether a fit can be trusted and, if not, what to tell the user."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from statistics import NormalDist
 
 import numpy as np
@@ -52,7 +52,7 @@ def judge(
     rows = np.concatenate([array.reshape(-1, len(COLUMNS)) for array in table.values()])
     ess, rhat = np.minimum(rows[:, _BULK], rows[:, _TAIL]), rows[:, _RHAT]
     disagreeing, scarce = rhat >= _rhat_limit(ess, chains), ess < MIN_ESS
-    faults = _stuck_chains(values, run.parameters)
+    faults = _stuck_chains(values, run)
     if np.any(statistics.get(IMPOSSIBLE, False)):
         faults.append(
             "No values of the discrete states were found that the model and the data both allow. Look for data that "
@@ -66,11 +66,8 @@ def judge(
     if (diverging := statistics["diverging"]).any():
         count = f"{diverging.sum()} of {diverging.size} transitions diverged"
         if too_divergent(diverging, np.nan_to_num(np.fmin.reduce(ess))):
-            faults.append(
-                f"{count}{_where_divergent(values, diverging, run)}, so part of the posterior may be "
-                "missed. Give random effects named priors, so that they can be reparameterised; declare every bound as "
-                "a support; or firm up vague priors on scales."
-            )
+            where = _where_divergent(values, diverging, run)
+            faults.append(f"{count}{where}, so part of the posterior may be missed. {_divergence_advice(run)}")
         else:
             notes.append(f"{count}, which is too few to matter.")
     if faults and (share := statistics["reached_max_treedepth"].mean()) > 0.1:
@@ -100,7 +97,8 @@ def _locate(values: Mapping[str, np.ndarray], row: int, run: Run) -> tuple[str, 
     raise IndexError(row)
 
 
-def _stuck_chains(values: Mapping[str, np.ndarray], parameters: Sequence[str]) -> list[str]:
+def _stuck_chains(values: Mapping[str, np.ndarray], run: Run) -> list[str]:
+    parameters = run.parameters
     chains, draws = values[parameters[0]].shape[:2]
     still = np.ones(chains, bool)
     for name in parameters:
@@ -108,8 +106,9 @@ def _stuck_chains(values: Mapping[str, np.ndarray], parameters: Sequence[str]) -
         still[still] = (rows == rows[:, :1]).all((1, 2))
     if not still.any():
         return []
+    stuck = np.flatnonzero(still) + run.first_index
     return [
-        f"Chain {listing(np.flatnonzero(still))} is stuck: {listing(parameters, 3)} never changed. Look for a spike or "
+        f"Chain {listing(stuck)} is stuck: {listing(parameters, 3)} never changed. Look for a spike or "
         "a hard edge in the density, or try other inits."
     ]
 
@@ -129,13 +128,13 @@ def _mixing_faults(
         row = int(np.argmax(np.where(disagreeing, rows[:, _RHAT], 0)))
         label, draws = _locate(values, row, run)
         start = f"The chains disagree about {label}{others(disagreeing)}: R-hat is {rows[row, _RHAT]:.3f}."
-        return [f"{start} {_explain_disagreement(draws) or advice}"]
+        return [f"{start} {_explain_disagreement(draws, run) or advice}"]
     ess = np.where(scarce, np.minimum(rows[:, _BULK], rows[:, _TAIL]), np.inf)
     label, _ = _locate(values, int(ess.argmin()), run)
     return [f"{label}{others(scarce)} has only {ess.min():.0f} effective draws, and needs {MIN_ESS}. {advice}"]
 
 
-def _explain_disagreement(draws: np.ndarray) -> str | None:
+def _explain_disagreement(draws: np.ndarray, run: Run) -> str | None:
     with np.errstate(all="ignore"):
         means, spread = draws.mean(1), np.median(draws.std(1))
         halves = np.abs(np.subtract(*(half.mean(1) for half in np.array_split(draws, 2, 1))))
@@ -146,11 +145,21 @@ def _explain_disagreement(draws: np.ndarray) -> str | None:
             "proper prior; with a binary response, look for a covariate that separates the outcomes."
         )
     if np.ptp(means) > 4 * spread and np.median(halves) < spread:
+        ordering = "sort()" if run.is_bugs else "jb.ordered"
         return (
             f"They sit in different modes, around {listing(f'{mean:.3g}' for mean in np.sort(means))}. If the modes "
-            "only swap labels, order them with jb.ordered; otherwise the data allow more than one answer."
+            f"only swap labels, order them with {ordering}; otherwise the data allow more than one answer."
         )
     return None
+
+
+def _divergence_advice(run: Run) -> str:
+    if run.is_bugs:
+        return "Firm up vague priors on scales and precisions, and write any bound on a node in its prior, with T()."
+    return (
+        "Give random effects named priors, so that they can be reparameterised; declare every bound as a support; or "
+        "firm up vague priors on scales."
+    )
 
 
 def _where_divergent(values: Mapping[str, np.ndarray], diverging: np.ndarray, run: Run) -> str:

@@ -57,7 +57,7 @@ class Options:
         return 8 * self.chains * (2 * self.first_draws * cells + self.thin * 16)
 
     def require_memory(self, structure: Structure) -> None:
-        advice = "Keep fewer draws (with thin= for a long run), or leave large derived quantities out of monitor=."
+        advice = "Keep fewer draws (thin a long run), or do not monitor large derived quantities."
         require_memory(self.bytes_needed(structure), "The draws", advice)
 
 
@@ -79,7 +79,7 @@ def check_options(
         raise InputError("inits must be a dict of starting values, or a list with one such dict a chain.")
     chains = max(DEFAULT_CHAINS, len(listed)) if chains is None else require_count("chains", chains, 1)
     if len(listed) > chains:
-        raise InputError(f"There are inits for {len(listed)} chains, but chains={chains}.")
+        raise InputError(f"There are inits for {len(listed)} chains, but only {chains} are to be run.")
     if monitor is not None and not (
         monitor := (monitor,) if isinstance(monitor, str) else tuple(dict.fromkeys(monitor))
     ):

@@ -233,7 +233,7 @@ def test_draws_beyond_a_cluster_jobs_memory_are_foreseen(tmp_path, monkeypatch, 
     for name, value in (("_GROUPS", tmp_path), ("_MEMBERSHIP", tmp_path / "own")):
         monkeypatch.setattr(memory, name, value)
     monkeypatch.setattr(memory, "memory_limit", memory.memory_limit.__wrapped__)
-    with pytest.raises(jb.InputError, match=r"there is 2\.0 GB.*thin=.*monitor="):
+    with pytest.raises(jb.InputError, match=r"there is 2\.0 GB.*thin.*monitor"):
         jb.sample(COUNTS, DATA, draws=2_000_000)
     assert calls.count == 0
 
