@@ -42,7 +42,7 @@ def explain(model: Model, data: Any = None, *, at: Any = None) -> Explanation:
     if at is not None:
         from jaxbugs.bugs.point import deviance_at
 
-        target = model.analyse(as_data(data), Request((), view="conditional"))  # type: ignore[attr-defined]
+        target = model.analyse(as_data(model.select_data(data)), Request((), view="conditional"))  # type: ignore[attr-defined]
         return Explanation([], target.warnings, deviance_at(target, as_data(at)))
     bound = bind(model, data)
     if hasattr(model, "analyse"):

@@ -79,10 +79,12 @@ def sample_batch(
     job = _Job(
         options, seed is not None, by or "data_set", keep_draws, as_executor(executor, device), device, vectorize
     )
+    models: Mapping[Any, Model] = model if isinstance(model, Mapping) else {None: model}
+    for one in models.values():
+        shared = one.select_data(shared) if isinstance(one, Model) else shared
     data_sets = split(data, by, shared, count)
     for note in look_alikes(by, data_sets) if by else ():
         warnings.warn(note, DataWarning, stacklevel=2)
-    models: Mapping[Any, Model] = model if isinstance(model, Mapping) else {None: model}
     # Every model is checked before the first is fitted.
     prepared = {
         title: _bind_all(Binder(one, Request(options.monitor)), data_sets, options) for title, one in models.items()

@@ -26,7 +26,7 @@ from jaxbugs.files import PathLike, read_text
 from jaxbugs.model.model import Model, Request, Specialised, Traits, Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.supports import Shape
-from jaxbugs.model.values import Data, as_array, require_numbers
+from jaxbugs.model.values import Data, FileData, as_array, require_numbers
 
 _STEPS = frozenset({"step", "round", "trunc", "floor", "dround", "dinterval", "<", "<=", ">", ">=", "rank", "order"})
 
@@ -73,6 +73,15 @@ class BugsModel(Model):
 
     def source_digest(self, given: frozenset[str] | None = None) -> str:
         return digests.digest(self.tree, self.dialect, given)
+
+    def select_data(self, data: Any) -> Any:
+        """A data frame that is read as a matrix lends no values to nodes named like its columns, as in rjags."""
+        if not isinstance(data, FileData):
+            return data
+        read = {name.name for statement in self.tree.statements for name in statement.names_read()}
+        nodes = {statement.target.name for statement in self.tree.statements}
+        columns = {column for frame, own in data.frames.items() if frame in read | nodes for column in own}
+        return FileData({name: value for name, value in data.items() if name not in columns & nodes}, data.frames)
 
     def analyse(self, data: Data, request: Request) -> Target:
         return self._best_reading(*read_factors(self.tree, data)[:2], request)

@@ -173,8 +173,8 @@ def _explain(error: Any, line: str) -> str:
             "A model is written model { ... }." if "MODEL" in expected else "Close each bracket."
         )
     found = error.char if found is None else str(found)
-    if found in ("\N{REPLACEMENT CHARACTER}", "\0"):
-        advice = "The file is not UTF-8 text. Save it as UTF-8; from WinBUGS, as plain text."
+    if found == "\0":
+        advice = "The file is not plain text. From WinBUGS, save it as .txt."
     elif "MODEL" in expected or expected == {"_ASSIGN"}:
         advice = "A model is written model { ... }."
     elif expected == {"$END"} or expected == {"$END", "SEMICOLON"}:

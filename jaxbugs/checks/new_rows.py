@@ -20,7 +20,7 @@ from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.supports import Shape
 from jaxbugs.model.validation import check_indices
-from jaxbugs.model.values import as_data, is_text, require_numbers
+from jaxbugs.model.values import as_data, is_text, require_numbers, without_frames
 
 
 class Plan(NamedTuple):
@@ -49,7 +49,8 @@ class NewRows:
 
 
 def lay_out(posterior: Posterior, name: str, new: Any, redraw: tuple[str, ...]) -> NewRows:
-    data, given = posterior.bound.data, as_data(new)
+    data = posterior.bound.data
+    given = as_data(without_frames(new, keep=data))
     if not given:
         raise InputError('Give the new covariates as a dict, such as {"x": np.linspace(0, 10, 50)}.')
     factors, first = posterior.bound.factors, posterior.structure.model.traits.first_index

@@ -1,12 +1,13 @@
 """R's lists and data frames, from text or from a binary file, as sets of named arrays."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from jaxbugs.errors import InputError
 from jaxbugs.files import PathLike
-from jaxbugs.model.values import Data
+from jaxbugs.model.values import Data, FileData
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class RList:
     @property
     def is_named(self) -> bool:
         return all(name for name, _ in self.entries)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is just named values, unlike a data frame or a fitted model."""
+        return self.is_named and set(self.classes) <= {"list"}
 
 
 type RValue = np.ndarray | RList | None  # None is NULL, or a function
@@ -48,10 +54,11 @@ def as_sets(path: PathLike, content: RValue) -> list[Data]:
         raise InputError(f"{path} has a value with no name. Name each one, as in list(N = 2, y = c(1, 3)).")
     arrays = _open_list(path, content)
     # R has no scalars, only vectors of length one.
-    return [{name: array.reshape(()) if array.shape == (1,) else array for name, array in arrays.items()}]
+    arrays.update({name: array.reshape(()) for name, array in arrays.items() if array.shape == (1,)})
+    return [arrays]
 
 
-def _open_list(path: PathLike, content: RList) -> Data:
+def _open_list(path: PathLike, content: RList) -> FileData:
     """A list's arrays. Those of a list inside it are added, and a data frame is both a matrix and its columns."""
     arrays: Data = {}
     frames: dict[str, Data] = {}
@@ -61,26 +68,31 @@ def _open_list(path: PathLike, content: RList) -> Data:
             raise InputError(f"{path} gives {name!r} twice, with different values.")
         arrays[name] = array
 
-    for name, value in content.entries:
+    for name, value in _spread(path, content):
         if isinstance(value, np.ndarray):
             add(name, value)
-        elif value is None:
-            continue
         elif value.is_frame:
             frames[name] = _open_list(path, RList([entry for entry in value.entries if entry[0]], value.classes))
-        elif content.is_frame or not value.is_named or set(value.classes) - {"list"}:
-            add(name, not_an_array("list"))
-        elif "init" in name.lower():
-            raise InputError(f"{path} holds the list {name!r} beside other values. Give inits a file of their own.")
         else:
-            for inner, array in _open_list(path, value).items():
-                add(inner, array)
+            add(name, not_an_array("list"))
 
     is_lone_frame = len(frames) == 1 and not arrays
-    for name, columns in frames.items():
-        if not (is_lone_frame and name in columns):
-            add(name, _as_matrix(columns))
-    return _unambiguous_columns(list(frames.values())) | arrays
+    matrices = {name: columns for name, columns in frames.items() if not (is_lone_frame and name in columns)}
+    for name, columns in matrices.items():
+        add(name, _as_matrix(columns))
+    only_columns = {name: [column for column in columns if column not in arrays] for name, columns in matrices.items()}
+    return FileData(_unambiguous_columns(list(frames.values())) | arrays, only_columns)
+
+
+def _spread(path: PathLike, content: RList) -> Iterator[tuple[str, np.ndarray | RList]]:
+    """A list's entries, with each plain named list among them replaced by its own."""
+    for name, value in content.entries:
+        if isinstance(value, RList) and value.is_plain and not content.is_frame:
+            if "init" in name.lower():
+                raise InputError(f"{path} holds the list {name!r} beside other values. Give inits a file of their own.")
+            yield from _spread(path, value)
+        elif value is not None:
+            yield name, value
 
 
 def _as_matrix(columns: Data) -> np.ndarray:

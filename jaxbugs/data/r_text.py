@@ -67,7 +67,9 @@ def read_r_text(path: PathLike, text: str, dialect: str | None) -> list[Data]:
     if not statements:
         raise InputError(f"{path} must hold named numbers or arrays, as in list(N = 2, y = c(1, 3)).")
     sets = as_sets(path, _gather(statements))
-    return [{name: tidy(name, value) for name, value in one.items()} for one in sets]
+    for one in sets:
+        one.update({name: tidy(name, value) for name, value in one.items()})
+    return sets
 
 
 def _gather(statements: Arguments) -> RList:

@@ -11,7 +11,7 @@ from jaxbugs.data.r_text import is_r_text, read_r_text
 from jaxbugs.data.tables import as_columns
 from jaxbugs.errors import InputError
 from jaxbugs.files import PathLike, read_text
-from jaxbugs.model.values import Data, as_array
+from jaxbugs.model.values import Data, FileData, as_array
 
 _WORKBOOK = re.compile(r"(?P<file>.*\.(?:xlsx|xlsm|xlsb|xls|ods))(?:#(?P<sheet>[^/\\]+))?", re.IGNORECASE)
 
@@ -22,13 +22,17 @@ def read_data(*paths: PathLike, dialect: str | None = None) -> Data:
     `dialect` says how the arrays in a list(...) are filled, "openbugs" by row and "jags" by column, where the file
     does not show it. One sheet of a workbook is named as in "counts.xlsx#Visits".
     """
-    merged: Data = {}
+    merged = FileData({}, frames={})
     origins: dict[str, PathLike] = {}
     for path in paths:
-        for name, array in _only_one(path, _read(path, dialect)).items():
+        data = _only_one(path, _read(path, dialect))
+        if isinstance(data, FileData):
+            merged.frames |= data.frames
+        for name, array in data.items():
             if name in merged and not are_equal(merged[name], array):
                 raise InputError(f"{origins[name]} and {path} give different values for {name!r}.")
-            merged[name], origins[name] = array, path
+            merged[name] = array
+            origins[name] = path
     return merged
 
 

@@ -139,4 +139,5 @@ class Binder:
 
 
 def bind(model: Model, data: Any, request: Request | None = None) -> BoundModel:
-    return Binder(model, request)(as_data(data))
+    binder = Binder(model, request)
+    return binder(as_data(model.select_data(data)))

@@ -100,6 +100,10 @@ class Model:
 
         return bind(self, data)
 
+    def select_data(self, data: Any) -> Any:
+        """The part of the user's data that is meant for this model."""
+        return data
+
     def specialise(self, data: Data, request: Request) -> Specialised:
         """The pure functions for these data, and the arrays that they read."""
         return Specialised(self, data, [], dict, {})

@@ -1,6 +1,6 @@
 """Users' data as plain arrays, and the mapping through which a model's functions read them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,21 @@ from jaxbugs.errors import InputError, unknown_name
 from jaxbugs.model.special import Array
 
 Data = dict[str, np.ndarray]
+
+
+class FileData(Data):
+    """Data from files, where an R data frame gives both a matrix under its own name and an entry a column."""
+
+    def __init__(self, entries: Data, frames: dict[str, list[str]]) -> None:
+        super().__init__(entries)
+        self.frames = frames  # for each such matrix, the entries that are there only as its columns
+
+
+def without_frames(data: Any, keep: Collection[str]) -> Any:
+    """The data less the matrix of each data frame that `keep` does not name."""
+    if not isinstance(data, FileData):
+        return data
+    return {name: value for name, value in data.items() if name in keep or name not in data.frames}
 
 
 def as_data(data: Any) -> Data:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import jaxbugs as jb
 from jaxbugs.data.r_text import read_r_text
+from jaxbugs.model.values import without_frames
 
 TABLE = np.array([[1, 2, 3], [4, np.nan, 6.5]])
 
@@ -176,3 +177,23 @@ def test_any_text_gives_a_model_or_a_clear_error(words, start):
         assert jb.from_bugs(f"model {{ {start} {' '.join(words)} }}").bind({"y": [0, 1]}).size
     except jb.InputError as error:
         assert "the model" in str(error)
+
+
+def test_a_data_frame_serves_as_a_matrix_or_by_its_columns(tmp_path):
+    (tmp_path / "data.R").write_text("X <- data.frame(b = c(1, 2), y = c(0.5, 3)); z <- c(2, 1)")
+    data = jb.read_data(tmp_path / "data.R")
+    prior = "for (i in 1:2) { b[i] ~ dnorm(0, 1) }"
+    as_matrix = jb.from_bugs(f"model {{ {prior} for (i in 1:2) {{ z[i] ~ dnorm(b[i] * X[i, 1], y[i]) }} }}").bind(data)
+    assert as_matrix.size == 2  # b is a parameter, not the first column
+    by_columns = jb.from_bugs("model { a ~ dnorm(0, 1); for (i in 1:2) { y[i] ~ dnorm(a * b[i], 1) } }").bind(data)
+    assert by_columns.size == 1
+    assert set(by_columns.structure.observed) == {"y"}
+    assert set(without_frames(data, keep=["b"])) == {"b", "y", "z"}
+
+
+def test_a_column_gives_way_to_an_entry_of_its_name():
+    text = "list(y = 1:3, a = data.frame(x = 1:2, y = 5:6), b = data.frame(x = 3:4, site = c('p', 'q')))"
+    [data] = read_r_text("data.txt", text, None)
+    assert (data["y"].tolist(), data["a"].tolist()) == ([1, 2, 3], [[1, 5], [2, 6]])
+    with pytest.raises(jb.InputError, match="differs between two data frames"):
+        jb.from_bugs("model { m ~ dnorm(x[1], 1) }").bind(data)
