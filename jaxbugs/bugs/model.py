@@ -178,12 +178,16 @@ def _as_model(program: Program, traits: Traits) -> Model:
     def declaration(name: str, p: Values, data: Values) -> Any:
         return run("prior", p, data, {}, name)[name]
 
+    def guide(name: str, p: Values, data: Values, seed: Array) -> Any:
+        return run("guide", p, data, run("random states", p, data, {SEED: seed}), name)[name]
+
     return Model(
         params={name: functools.partial(declaration, name) for name in parameters},
         log_density=(lambda p, data: run("extra", p, data, {})[""]) if ("extra", "") in keys else None,
         likelihood=lambda p, data: run("likelihood", p, data, {}),
         derived=derived,
         sweep=(lambda p, data, seed: run("sweep", p, data, {SEED: seed})[""]) if ("sweep", "") in keys else None,
+        guides={name: functools.partial(guide, name) for name in parameters if ("guide", name) in keys},
         traits=traits,
     )
 

@@ -12,6 +12,7 @@ import numpy as np
 from jaxbugs.bugs import values
 from jaxbugs.bugs.distributions import OrderedWithin
 from jaxbugs.bugs.families import FAMILIES, OBSERVABLE_FUNCTIONS, both_sides
+from jaxbugs.bugs.guides import random_states
 from jaxbugs.bugs.layout import Layout
 from jaxbugs.bugs.likelihood import counted_terms, entry_of, term_of, trick_of
 from jaxbugs.bugs.lowering import Cells
@@ -188,6 +189,10 @@ class Target:
                     self.outputs["prior", name] = priors[name]
                 else:
                     scored.append(piece)
+                    if set(names).isdisjoint(reads[name]):
+                        self.outputs["guide", name] = priors[name]
+                        if SUMMED in reads[name]:
+                            self.outputs["random states", SUMMED] = random_states(self.summed, given(SEED, ()))
                     # A bound that is not settled yet is left to the density.
                     bounds = [
                         b if b and unsettled.union(names).isdisjoint(names_given([b.node])) else None

@@ -82,6 +82,8 @@ class Model:
     derived: Callable[..., Values] | None = None
     _: KW_ONLY
     sweep: Callable[[Values, Values, Array], Array] | None = field(default=None, repr=False)  # updates data[SAMPLED]
+    # For a parameter declared by a bare support, `(p, data, seed)` to a distribution by which to scatter its starts.
+    guides: Mapping[str, Callable[[Values, Values, Array], Distribution]] = field(default_factory=dict, repr=False)
     traits: Traits = field(default=Traits(), repr=False)
 
     def __post_init__(self) -> None:

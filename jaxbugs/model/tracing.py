@@ -124,6 +124,8 @@ def trace(model: Model, data: dict[str, np.ndarray], held: Iterable[str]) -> Str
         derived = derive(model.derived, p, view, lambda: jax.random.key(0))
         found["derived"] = {name: value.shape for name, value in derived.items()}
         outputs += [model.sweep(p, view, jnp.zeros((), np.uint64))] if model.sweep else []
+        for guide in model.guides.values():
+            _note_reads(guide, p, view)
         return [*outputs, *derived.values()]
 
     arguments = (
@@ -199,6 +201,15 @@ def _mean_if_any(distribution: Distribution) -> Array:
         return distribution.mean
     except (InputError, NotImplementedError):
         return None
+
+
+def _note_reads(guide: Callable[..., Any], p: dict[str, Array], view: Lookup) -> None:
+    """Let `view` see which data a guide needs. It is traced apart, since it is no part of what the model computes."""
+
+    def call(seed: Array) -> None:
+        guide(p, view, seed)
+
+    jax.eval_shape(call, jax.ShapeDtypeStruct((), np.uint64))
 
 
 def _fixed_part(support: Support) -> Support | None:
