@@ -45,6 +45,8 @@ def test_files_as_people_save_them_read_alike(tmp_path, name, text):
     [
         ("d.csv", "x;y\n1.234;2\n", "thousands separator"),
         ("d.csv", "x,y\n1,2\n1,5,2\n3,4\n", "Line 3"),
+        ("d.txt", "x\ty\n0,5\t1.500\n2\t3\n", "1.500 could have"),
+        ("d.csv", "x,y\ncm,\n1.5,2\n3,4\n", "Line 2 of .* units"),
         ("d.csv", "x,x\n1,2\n", "two columns"),
         ("d.csv", "1,2\n3,4\n", "should name the columns"),
         ("d.csv", "site,y\na,1\nb,2\nTotal,3\n", "summary row"),
@@ -105,3 +107,15 @@ def test_unicode_text_as_excel_saves_it(tmp_path):
 def test_a_missing_value_in_a_list_is_neither_a_label_nor_text(absent):
     assert as_array("site", ["a", absent]).tolist() == ["a", ""]
     np.testing.assert_equal(as_array("y", [[1, absent]]), [[1, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("french.csv", "x;y\n1\u202f234,5;1,125\n2\u00a0000;0,5\n"),
+        ("german.txt", "x\ty\n1.234,5\t1,125\n2000\t0,5\n"),
+        ("english.csv", 'x,y\n"1,234.5",1.125\n2000,0.5\n'),
+    ],
+)
+def test_thousands_separators_that_leave_no_doubt(tmp_path, name, text):
+    np.testing.assert_equal(read(tmp_path, name, text), {"x": [1234.5, 2000], "y": [1.125, 0.5]})
