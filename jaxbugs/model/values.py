@@ -1,5 +1,6 @@
 """Users' data as plain arrays, and the mapping through which a model's functions read them."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -52,9 +53,7 @@ def as_array(name: str, value: Any) -> np.ndarray:
     if array.dtype.kind == "U" and isinstance(value, list | tuple):
         array = np.array(value, object)  # or a NaN among labels would become the label "nan"
     if array.dtype == object:
-        import pandas as pd
-
-        absent = np.asarray(pd.isna(array))
+        absent = np.fromiter(map(_is_absent, array.flat), bool).reshape(array.shape)
         if all(isinstance(cell, int | float | np.number | np.bool_) for cell in array[~absent]):
             array = np.array(np.where(absent, np.nan, array).tolist())
         else:
@@ -63,6 +62,12 @@ def as_array(name: str, value: Any) -> np.ndarray:
         raise InputError(f"{name!r} holds complex numbers.")
     kinds: dict[str, type] = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_}
     return array.astype(kinds.get(array.dtype.kind, str), copy=False)
+
+
+def _is_absent(cell: Any) -> bool:
+    if isinstance(cell, float):
+        return math.isnan(cell)
+    return cell is None or type(cell).__name__ == "NAType"  # pandas's NA, without the time to import pandas
 
 
 def is_text(array: Array) -> bool:
