@@ -19,8 +19,8 @@ from jaxbugs.results.fits import Fits
 from jaxbugs.results.storage import load
 from jaxbugs.sampling import compile_cache
 from jaxbugs.sampling.single import sample
+from jaxbugs.version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
     "DataWarning",

@@ -10,6 +10,7 @@ import numpy as np
 import jaxbugs as jb
 from bench.harness import peak_gigabytes
 from jaxbugs import checks, dist
+from jaxbugs.results.identity import identify
 from oracles.examples import load_example
 
 CHECKS = {
@@ -37,7 +38,7 @@ def simulated_fit(size: int) -> jb.Fit:
     x = random.normal(size=size)
     data = {"x": x, "y": random.poisson(np.exp(1 + 0.5 * x)), "site": np.arange(size) % 100}
     fit = jb.sample(REGRESSION, {name: array[:5000] for name, array in data.items()}, seed=1, draws=1000)
-    run = dataclasses.replace(fit.run, fingerprint=REGRESSION.bind(data).structure.fingerprint)
+    run = dataclasses.replace(fit.run, **identify(REGRESSION.bind(data))._asdict())
     return dataclasses.replace(fit, data=data, run=run)
 
 

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,7 +35,16 @@ class _Job(NamedTuple):
     executor: Executor | None
     device: Any
     vectorize: bool | None
-    has_results: bool = False  # of an earlier model
+
+
+@dataclass
+class _Part:
+    """One model's share of the job."""
+
+    binder: Binder
+    bounds: dict[Hashable, BoundModel]
+    fits: Fits  # so far
+    folder: Folder | None = None
 
 
 def sample_batch(
@@ -86,82 +95,84 @@ def sample_batch(
     for note in look_alikes(by, data_sets) if by else ():
         warnings.warn(note, DataWarning, stacklevel=2)
     # Every model is checked before the first is fitted.
-    prepared = {
-        title: _bind_all(Binder(one, Request(options.monitor)), data_sets, options) for title, one in models.items()
-    }
-    results = {}
-    for title, (binder, bounds, failed) in prepared.items():
-        folder = None if output is None else Folder(output if title is None else Path(output, _folder_name(str(title))))
-        with folder.claimed() if folder else contextlib.nullcontext(), ProgressBar(progress) as bar:
-            bar.announce(f"fitting {title or 'data sets'}", len(data_sets))
-            results[title] = fits = _fit_all(job, binder, bounds, failed, folder, bar)
-            fits.records = {name: fits.records[name] for name in data_sets if name in fits.records}
-            if folder:
-                fits.to_csv(folder.path / "summary.csv", overwrite=True)
-        prefix = "" if title is None else f"{title}: "
-        if doubtful := [name for name, bound in bounds.items() if bound.warnings]:
-            message = f"{prefix}In {listing(doubtful, 3)}: {bounds[doubtful[0]].warnings[0]}"
-            warnings.warn(message, DataWarning, stacklevel=2)
-        for category, lines in ((SpeedWarning, fits.notes), (ConvergenceWarning, fits.warnings)):
-            if lines:
-                warnings.warn(prefix + " ".join(lines), category, stacklevel=2)
-        if fits.interrupted:
-            break
-        job = job._replace(has_results=True)
+    parts = {title: _prepare(job, one, data_sets) for title, one in models.items()}
+    with contextlib.ExitStack() as claims:
+        if output is not None:
+            for title, part in parts.items():
+                part.folder = Folder(output if title is None else Path(output, _folder_name(str(title))))
+                claims.enter_context(part.folder.claimed())
+            _resume(job, list(parts.values()), list(data_sets))
+        is_stopped = False
+        for title, part in parts.items():
+            if not is_stopped:
+                try:
+                    with ProgressBar(progress) as bar:
+                        bar.announce(f"fitting {title or 'data sets'}", len(data_sets))
+                        _fit_the_rest(job, part, bar)
+                except KeyboardInterrupt:
+                    if output is not None or not any(other.fits for other in parts.values()):
+                        raise  # nothing is lost by stopping altogether
+                    is_stopped = True
+            _conclude(part, list(data_sets), "" if title is None else f"{title}: ")
+    results = {title: part.fits for title, part in parts.items()}
     return results if isinstance(model, Mapping) else results[None]
 
 
-def _bind_all(
-    binder: Binder, data_sets: Mapping[Hashable, Data | str], options: Options
-) -> tuple[Binder, dict[Hashable, BoundModel], dict[Hashable, str]]:
+def _prepare(job: _Job, model: Model, data_sets: Mapping[Hashable, Data | str]) -> _Part:
+    """Bind the model to each data set. Those that it refuses have failed."""
+    binder = Binder(model, Request(job.options.monitor))
     bounds, failed = {}, {}
     for name, data in data_sets.items():
         try:
             if isinstance(data, str):
                 raise InputError(data)
             bound = binder(data)
-            options.require_memory(bound.structure)
+            job.options.require_memory(bound.structure)
             bounds[name] = bound
         except Exception as error:  # the model's own code may fail in any way on one odd data set
             failed[name], cause = reason_for(error), error
     if not bounds:
         raise InputError(f"No data set can be fitted. {name}: {failed[name]}") from cause
-    return binder, bounds, failed
+    return _Part(binder, bounds, Fits({}, {}, failed, job.by, job.options.seed, model, [], lacks_unnamed=False))
 
 
-def _fit_all(
-    job: _Job,
-    binder: Binder,
-    bounds: dict[Hashable, BoundModel],
-    failed: dict[Hashable, str],
-    folder: Folder | None,
-    bar: ProgressBar,
-) -> Fits:
-    options = job.options
-    if folder and folder.settings and not job.has_seed:
-        options = replace(options, seed=folder.settings["seed"])
-    fits = Fits({}, {}, {}, job.by, options.seed, binder.model, [])
+def _resume(job: _Job, parts: list[_Part], names: list[Hashable]) -> None:
+    """Take over what the folders hold. All are checked before any is changed, and begun before any model is fitted."""
 
-    def accept(outcomes: list[Outcome]) -> None:
-        for name, record, fit in outcomes:
-            if isinstance(record, str):
-                fits.failed[name] = record
-                continue
-            fits.records[name] = record
-            if folder and job.keep_draws:
-                fits.draws[name] = folder.file_of(name)
-            elif fit:
-                fits.draws[name] = replace(fit, model=binder.model)
-        bar.tick(len(outcomes))
+    def settings(part: _Part) -> dict[str, Any]:
+        return job.options.settings() | {"seed": part.fits.seed, "by": job.by, "keep_draws": job.keep_draws}
 
-    refused = [Outcome(name, reason, None) for name, reason in failed.items()]
-    if folder:
-        accept(folder.resume(options.settings() | {"by": job.by, "keep_draws": job.keep_draws}, bounds))
-        folder.write(refused, bounds)
-    elif job.keep_draws:
+    folders = [(part, part.folder) for part in parts if part.folder]
+    for part, folder in folders:
+        if folder.settings and not job.has_seed:
+            part.fits.seed = folder.settings["seed"]
+        folder.require_same_job(settings(part), part.bounds)
+    for part, folder in folders:
+        done = folder.begin(settings(part), names, part.binder.model)
+        folder.write([Outcome(name, reason, None) for name, reason in part.fits.failed.items()], part.bounds)
+        _accept(job, part, [Outcome(name, done[str(name)], None) for name in part.bounds if str(name) in done])
+
+
+def _accept(job: _Job, part: _Part, outcomes: list[Outcome]) -> None:
+    fits = part.fits
+    for name, record, fit in outcomes:
+        if isinstance(record, str):
+            fits.failed[name] = record
+            continue
+        fits.records[name] = record
+        if part.folder and job.keep_draws:
+            fits.draws[name] = part.folder.file_of(name)
+        elif fit:
+            fits.draws[name] = replace(fit, model=fits.model)
+
+
+def _fit_the_rest(job: _Job, part: _Part, bar: ProgressBar) -> None:
+    binder, bounds, fits, folder = part.binder, part.bounds, part.fits, part.folder
+    options = replace(job.options, seed=fits.seed)
+    if job.keep_draws and not folder:
         needed = sum(options.bytes_needed(bound.structure) for bound in bounds.values()) // 2
         require_memory(needed, "The draws", "Give an output folder, or keep only the summaries.")
-    accept(refused)
+    bar.tick(len(fits) + len(fits.failed))
     buckets, fits.notes = find_buckets(binder, {name: bound for name, bound in bounds.items() if name not in fits})
     device = "cpu" if job.executor and job.device == "gpu" else job.device  # this machine need not have one
     chunks = [chunk for bucket in buckets for chunk in cut_into_chunks(bucket, options, device, job.vectorize)]
@@ -171,17 +182,27 @@ def _fit_all(
     else:
         work = options.chains * sum(bound.structure.cost for bound in bounds.values())
         finished = run_here(binder, chunks, job.keep_draws, find_devices(device, work)[0].platform == "cpu")
-    try:
-        with contextlib.closing(finished):  # type: ignore[type-var]
-            for outcomes in finished:
-                if folder:
-                    folder.write(outcomes, bounds)
-                accept(outcomes)
-    except KeyboardInterrupt:
-        if folder or not (fits or job.has_results):  # so nothing is lost by stopping altogether
-            raise
-        fits.failed |= {name: INTERRUPTED for name in bounds if name not in fits and name not in fits.failed}
-    return fits
+    with contextlib.closing(finished):  # type: ignore[type-var]
+        for outcomes in finished:
+            if folder:
+                folder.write(outcomes, bounds)
+            _accept(job, part, outcomes)
+            bar.tick(len(outcomes))
+
+
+def _conclude(part: _Part, names: list[Hashable], prefix: str) -> None:
+    """Account for every data set, in the order of the data, and issue the warnings."""
+    fits, bounds = part.fits, part.bounds
+    fits.records = {name: fits.records[name] for name in names if name in fits}
+    fits.failed = {name: fits.failed.get(name, INTERRUPTED) for name in names if name not in fits}
+    if part.folder:
+        part.folder.end(fits)
+    if doubtful := [name for name, bound in bounds.items() if bound.warnings]:
+        message = f"{prefix}In {listing(doubtful, 3)}: {bounds[doubtful[0]].warnings[0]}"
+        warnings.warn(message, DataWarning, stacklevel=3)
+    for category, lines in ((SpeedWarning, fits.notes), (ConvergenceWarning, fits.warnings)):
+        if lines:
+            warnings.warn(prefix + " ".join(lines), category, stacklevel=3)
 
 
 def _folder_name(title: str) -> str:

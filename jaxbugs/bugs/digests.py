@@ -1,4 +1,4 @@
-"""Digests of a BUGS model, from its syntax tree. Comments, spacing, the file's name and libraries do not affect them."""
+"""Digests of a BUGS model, from its syntax tree. Comments, spacing and the file's name do not affect them."""
 
 import functools
 import hashlib

@@ -180,7 +180,7 @@ def posterior_of(fit: Any, seed: int | None = None, bound: BoundModel | None = N
     """`bound` spares the binding, where the caller has it."""
     if isinstance(fit, Fit):
         bound = bound or bind(model_of(fit), fit.data, request_of(fit))
-        require_same_model(fit, bound)
+        fit = require_same_model(fit, bound)
         names = (*bound.structure.blocks, *(name for name in (SUMMED, SAMPLED) if name in fit.draws))
         draws = {name: fit.draws[name].reshape(fit.stats["lp"].size, *fit.draws[name].shape[2:]) for name in names}
         fit = Posterior(bound, draws, stream_seed(fit), fit)

@@ -9,6 +9,7 @@ import typer
 
 from jaxbugs.batch.sampling import sample_batch
 from jaxbugs.cli import inputs
+from jaxbugs.cli.cluster import dask_client
 from jaxbugs.cli.output import finish, print_json, result_record
 from jaxbugs.data.readers import read_data, read_inits, read_long_table
 from jaxbugs.errors import SaveError
@@ -119,11 +120,11 @@ def batch(
         Path | None, typer.Option("--output", "-o", help="A folder for the results. The same command resumes it.")
     ] = None,
     summaries_only: Annotated[bool, typer.Option("--summaries-only", help="Leave the draws out of it.")] = False,
-    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="The tls:// address of a Dask scheduler.")] = None,
     as_json: inputs.AsJson = False,
 ) -> None:
     """Fit a model to each data set of a table, and print one summary."""
-    with inputs.quiet_model(), inputs.dask_client(scheduler) as client:
+    with inputs.quiet_model(), dask_client(scheduler) as client:
         fits = sample_batch(
             load_model(model, dialect=dialect),
             read_long_table(table, by, dialect),
@@ -151,13 +152,15 @@ def batch(
 
 def summary(
     fits: inputs.FitPaths,
+    model: inputs.Models = None,
     monitor: inputs.Monitor = None,
     only: inputs.Only = None,
+    dialect: inputs.Dialect = None,
     hdi: Annotated[float | None, typer.Option(help="Add the shortest interval of this mass.")] = None,
     as_json: inputs.AsJson = False,
 ) -> None:
-    """Print the summary of saved fits or batches."""
-    results, names = inputs.load_results(fits, None, None, only), inputs.split_names(monitor)
+    """Print the summary of saved fits or batches. With --model, those of an earlier release are set against it."""
+    results, names = inputs.load_results(fits, model, dialect, only), inputs.split_names(monitor)
     loaded = dict(zip(map(str, dict.fromkeys(fits)), results.values(), strict=True))
     if hdi is not None:
         inputs.require_single(loaded.values(), "--hdi is for single fits.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from jaxbugs.batch.folder import load_batch
-from jaxbugs.errors import InputError, unknown_name
+from jaxbugs.cli.output import tell
+from jaxbugs.errors import ConvergenceWarning, InputError, unknown_name
 from jaxbugs.files import require_writable
 from jaxbugs.loading import load_model
 from jaxbugs.model.model import Model
@@ -90,19 +92,18 @@ def load_results(paths: list[Path], models: list[Path] | None, dialect: str | No
 
 
 def _load_result(path: Path, model: Model | None, only: str | None) -> Fit | Fits:
+    """What opening it finds is told at once, since not every command prints a verdict."""
+    with warnings.catch_warnings(action="always", category=ConvergenceWarning), quiet_model():
+        if only is None and not path.is_dir():
+            return load(path, model)
+        fits = load_batch(path, model)
     if only is None:
-        return load_batch(path, model) if path.is_dir() else load(path, model)
-    fits = load_batch(path, model)
+        if fits.failed or fits.interrupted:
+            tell(f"Warning: {path} is incomplete. {' '.join(fits.warnings)}")
+        return fits
+    for name, reason in fits.failed.items():
+        if str(name) == only:
+            raise InputError(f"{path} has no fit of {only}. {reason}")
     if only not in (names := {str(name): name for name in fits}):
         raise unknown_name(f"fitted data set in {path} named", only, names)
     return fits[names[only]]
-
-
-def dask_client(address: str | None) -> contextlib.AbstractContextManager[Any]:
-    if address is None:
-        return contextlib.nullcontext()
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("--scheduler needs Dask. Install jaxbugs with its dask extra.") from None
-    return Client(address)

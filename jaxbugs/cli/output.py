@@ -87,7 +87,8 @@ def result_record(result: Fit | Fits, names: Names = None, hdi: float | None = N
         records = {name: verdict(record, result.seed) for name, record in result.records.items()}
         for name, label, *row, _ in result.rows(names):
             records[name]["nodes"][label] = dict(zip(COLUMNS, row, strict=True))
-        return {"fits": records, "failed": result.failed}
+        whole = {"converged": result.converged, "interrupted": result.interrupted, "warnings": result.warnings}
+        return whole | {"fits": records, "failed": result.failed}
     columns, rows = result.summary_rows(names, hdi)
     nodes = (dict(zip(columns, row, strict=True)) for row in rows.tolist())
     return verdict(result, result.run.seed) | {"nodes": dict(zip(result.labels(names), nodes, strict=True))}

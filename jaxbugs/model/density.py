@@ -94,7 +94,7 @@ def pack(structure: Structure, arrays: Arrays, p: Values, fallback: Array = None
 
 
 def change_centring(
-    structure: Structure, arrays: Arrays, position: Array, old: Centring, new: Centring
+    structure: Structure, arrays: Arrays, position: Array, old: Centring | None, new: Centring
 ) -> tuple[Array, Array]:
     """The same point as a position under another centring, and the uncentred values of the recentred parameters."""
     unpacked = unpack(structure, arrays, position, old)

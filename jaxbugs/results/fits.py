@@ -1,7 +1,7 @@
 """The result of sampling many data sets."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +13,14 @@ from jaxbugs.model.model import Model
 from jaxbugs.model.padding import Padding
 from jaxbugs.results.diagnostics import COLUMNS
 from jaxbugs.results.fit import Fit, Names
-from jaxbugs.results.storage import load
+from jaxbugs.results.storage import read
 from jaxbugs.results.text import format_table, printable, write_csv
 
 if TYPE_CHECKING:
     import pandas as pd
 
 INTERRUPTED = "The batch was interrupted before this data set was done."
+_UNNAMED = "The batch did not end, so it may lack data sets. jaxbugs 0.1.0, which made it, did not record their names."
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +45,8 @@ class Fits(Mapping[Any, Fit]):
     by: str  # what a data set is, such as "species"
     seed: int
     model: Model | None
-    notes: list[str]  # on speed, not on the results
+    notes: list[str]  # remarks that are no reason to doubt the results
+    lacks_unnamed: bool  # data sets may be missing that are not in `failed`
 
     def __getitem__(self, name: Hashable) -> Fit:
         if name not in self.records:
@@ -52,7 +54,10 @@ class Fits(Mapping[Any, Fit]):
         if name not in self.draws:
             raise InputError("Only summaries were kept. For draws and checks, sample again and keep the draws.")
         kept = self.draws[name]
-        return kept if isinstance(kept, Fit) else load(kept, self.model)
+        if isinstance(kept, Fit):
+            return kept
+        record = self.records[name]  # whose verdict includes what opening the folder found
+        return replace(read(kept, self.model), converged=record.converged, warnings=list(record.warnings))
 
     def __contains__(self, name: object) -> bool:
         return name in self.records
@@ -80,19 +85,22 @@ class Fits(Mapping[Any, Fit]):
     @property
     def converged(self) -> bool:
         """Whether every data set was fitted, and converged."""
-        return not self.failed and not self.unconverged
+        return not (self.failed or self.unconverged or self.lacks_unnamed)
 
     @property
     def interrupted(self) -> bool:
-        return INTERRUPTED in self.failed.values()
+        """Whether the batch was stopped, or is still running, with data sets yet to be fitted."""
+        return self.lacks_unnamed or INTERRUPTED in self.failed.values()
 
     @property
     def warnings(self) -> list[str]:
         problems = {
-            "failed": self.failed,
+            "not done": {name: reason for name, reason in self.failed.items() if reason == INTERRUPTED},
+            "failed": {name: reason for name, reason in self.failed.items() if reason != INTERRUPTED},
             "did not converge": {name: " ".join(lines) for name, lines in self.unconverged.items()},
         }
-        return _in_brief(problems)
+        lines = _in_brief(problems)
+        return [_UNNAMED, *lines] if self.lacks_unnamed else lines
 
     def summary(self, names: Names = None) -> "pd.DataFrame":
         """One row for each data set and element. `names` may mix quantities and elements such as "beta[1]"."""
@@ -121,7 +129,7 @@ class Fits(Mapping[Any, Fit]):
             for labels in {record.labels for record in self.records.values()}
             for label in labels
         }
-        if unknown := (wanted or set()).difference(*spellings.values()):
+        if spellings and (unknown := (wanted or set()).difference(*spellings.values())):
             raise unknown_name("reported quantity", min(unknown), spellings)
         for name, record in self.records.items():
             for label, row in zip(record.labels, record.rows.tolist(), strict=True):

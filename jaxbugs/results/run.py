@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from jaxbugs.model.factors import Factors, Labeller
+from jaxbugs.version import __version__
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,9 @@ class Run:
     thin: int
     evaluations: int  # of the density, by all chains together
     restarts: int  # of chains that were stranded in warm-up
-    fingerprint: str  # of the traced model
+    fingerprint: str  # these three are the model's `Identity`
+    density_fingerprint: str
+    fingerprint_scope: str
     parameters: tuple[str, ...]
     observed: tuple[str, ...]
     reported: tuple[str, ...]
@@ -23,6 +26,12 @@ class Run:
     factors: Factors = field(default_factory=dict)
     added: tuple[str, ...] = ()  # quantities that were derived afterwards
     interrupted: bool = False
+    release: str = __version__  # of the jaxbugs that made it
+
+    @property
+    def is_current(self) -> bool:
+        """Whether this release made it, and recorded fingerprints of its model."""
+        return self.release == __version__ and bool(self.fingerprint_scope)
 
     @property
     def is_bugs(self) -> bool:

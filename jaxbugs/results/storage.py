@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,18 +11,19 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from jaxbugs.errors import InputError
+from jaxbugs.errors import ConvergenceWarning, InputError
 from jaxbugs.files import PathLike, replacing
 from jaxbugs.model.factors import Labeller
 from jaxbugs.model.model import Model
 from jaxbugs.results import netcdf
+from jaxbugs.results.audit import audited
 from jaxbugs.results.fit import Fit
 from jaxbugs.results.run import Run
 
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # netCDF forbids some characters in a name, and a variable cannot share its name with a dimension.
 _UNSAFE = re.compile(r"[%/\x00-\x1f]|^[.\s]|^(?=(chain|draw|.*_dim_\d+)$).|^_")
 
@@ -91,7 +93,19 @@ def save(fit: Fit, path: PathLike, overwrite: bool) -> None:
 
 
 def load(path: PathLike, model: Model | None = None) -> Fit:
-    """Open a saved fit. Checks need the `model` that made it."""
+    """Open a saved fit. Checks need the `model` that made it.
+
+    A fit from another release is set against that model. If they disagree, a warning says so and it is not `converged`.
+    """
+    saved = read(path, model)
+    fit = saved if model is None or saved.run.is_current else audited(saved, model)
+    if fit is not saved:
+        warnings.warn(f"{path}: {fit.warnings[0]}", ConvergenceWarning, stacklevel=2)
+    return fit
+
+
+def read(path: PathLike, model: Model | None = None) -> Fit:
+    """A saved fit, as it was saved."""
     try:
         attributes, groups = netcdf.read(Path(path))
         version = attributes.get("jaxbugs_format")
@@ -99,7 +113,7 @@ def load(path: PathLike, model: Model | None = None) -> Fit:
             raise InputError(f"{path} is a netCDF file, but not a fit saved by jaxbugs.")
         if version > FORMAT_VERSION:
             raise InputError(f"{path} has format {version}, from a newer jaxbugs. Upgrade to open it.")
-        record = json.loads(attributes["jaxbugs"])
+        record = _migrated(json.loads(attributes["jaxbugs"]), version)
         draws, stats, state, observed, constant = (
             {_own_name(name): array for name, array in groups[title].items()}
             for title in ("posterior", "sample_stats", "sampler_state", "observed_data", "constant_data")
@@ -116,9 +130,16 @@ def load(path: PathLike, model: Model | None = None) -> Fit:
     return Fit(draws, stats, observed | constant, Run(**run), record["converged"], record["warnings"], state, model)
 
 
+def _migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
+    """A record of any format, in the present one."""
+    if version < 2:  # its fingerprint left out a BUGS model's constants and a Python model's derivative rules
+        record["run"] |= {"release": "0.1.0", "fingerprint": "", "density_fingerprint": "", "fingerprint_scope": ""}
+    return record
+
+
 def is_interrupted(path: PathLike) -> bool:
     """Whether this is a fit that Ctrl-C cut short."""
     try:
-        return load(path).run.interrupted
+        return read(path).run.interrupted
     except InputError:
         return False

@@ -20,11 +20,11 @@ import numpy as np
 from jaxbugs.errors import InputError, listing
 from jaxbugs.files import LOCK, PathLike, claimed, read_text, replacing, write_text
 from jaxbugs.model.binding import BoundModel
-from jaxbugs.model.padding import differences
-from jaxbugs.results.identity import digest, evidence
+from jaxbugs.results.identity import digest, fingerprint, tracing_scope, why_not_same
 from jaxbugs.sampling.options import Options
+from jaxbugs.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Work is written out once it amounts to a fiftieth of the run so far, within these seconds.
 _LEAST_WAIT, _MOST_WAIT = 1.0, 120.0
 
@@ -93,7 +93,7 @@ class Checkpoint:
             return
         try:
             if not self.exists:
-                write_text(self._header, json.dumps(self._identity() | {"model": evidence(self.job.bound)}), False)
+                write_text(self._header, json.dumps(self._settings() | self._origin()), overwrite=False)
             with replacing(self.folder / f"part-{self._parts:08}.npz", False) as scratch, scratch.open("wb") as file:
                 np.savez(file, *self._pending)
             self._pending, self._parts = [], self._parts + 1
@@ -113,9 +113,13 @@ class Checkpoint:
             (self.folder / LOCK).unlink(missing_ok=True)
             self.folder.rmdir()
 
-    def _identity(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Any]:
         job = self.job
-        return job.options.settings() | {"format": FORMAT_VERSION, "data": digest(job.bound.data), "start": job.start}
+        return job.options.settings() | {"data": digest(job.bound.data), "start": job.start}
+
+    def _origin(self) -> dict[str, Any]:
+        model = fingerprint(self.job.bound)
+        return {"format": FORMAT_VERSION, "release": __version__, "model": model, "scope": tracing_scope()}
 
     def _adopt(self) -> str | None:
         """Take on the recorded run, or say how it differs from this one."""
@@ -123,11 +127,13 @@ class Checkpoint:
             recorded = json.loads(read_text(self._header))
         except json.JSONDecodeError:
             return "that is damaged"
-        changed = [name for name, value in self._identity().items() if recorded.get(name) != value]
+        if (recorded.get("format"), recorded.get("release")) != (FORMAT_VERSION, __version__):
+            return f"that only jaxbugs {recorded.get('release', '0.1.0')} can finish"
+        changed = [name for name, value in self._settings().items() if recorded.get(name) != value]
         if changed := [name for name in changed if name != "seed" or self.job.has_seed]:
             return f"that differs in its {listing(changed)}"
-        if differences(recorded["model"], evidence(self.job.bound)):
-            return "of another model"
+        if other := why_not_same(self.job.bound, recorded["model"], recorded["scope"]):
+            return f"of {other}"
         self.job = self.job._replace(options=replace(self.job.options, seed=recorded["seed"]))
         return None
 

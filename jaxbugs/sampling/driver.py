@@ -17,6 +17,7 @@ from jaxbugs.model.model import AT_CUTOFF, IMPOSSIBLE, INTERNAL, Values
 from jaxbugs.results import verdict
 from jaxbugs.results.diagnostics import Table, tabulate
 from jaxbugs.results.fit import Fit
+from jaxbugs.results.identity import identify
 from jaxbugs.results.run import Run
 from jaxbugs.sampling.cohort import Cohort, stack, take
 from jaxbugs.sampling.engine import Engine
@@ -204,7 +205,7 @@ class Driver:
             thin=options.thin,
             evaluations=int(cohort.evaluations[index]),
             restarts=int(cohort.restarts[index]),
-            fingerprint=bound.structure.fingerprint,
+            **identify(bound)._asdict(),
             parameters=tuple(self.structure.blocks),
             observed=tuple(bound.arrays.observed),
             reported=self.reported,

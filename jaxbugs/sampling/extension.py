@@ -7,7 +7,7 @@ from typing import Any
 from jaxbugs.errors import listing, require_count
 from jaxbugs.files import PathLike
 from jaxbugs.model.binding import bind
-from jaxbugs.model.model import Request
+from jaxbugs.results.audit import request_for
 from jaxbugs.results.fit import Fit
 from jaxbugs.results.identity import digest, model_of, require_same_model
 from jaxbugs.sampling.checkpoint import Job
@@ -21,12 +21,12 @@ from jaxbugs.sampling.watch import Watch
 
 def extend(fit: Fit, draws: int, output: PathLike | None, overwrite: bool, device: Any, progress: bool | None) -> Fit:
     run, (chains, had) = fit.run, fit.stats["lp"].shape
-    monitor = tuple(name for name in run.reported if name not in run.added) or None
+    request = request_for(fit)
     options = check_options(
-        seed=run.seed, chains=chains, draws=require_count("draws", draws, 1), thin=run.thin, monitor=monitor
+        seed=run.seed, chains=chains, draws=require_count("draws", draws, 1), thin=run.thin, monitor=request.monitor
     )
-    bound = bind(model_of(fit), fit.data, Request(monitor, widening=run.widening))
-    require_same_model(fit, bound)
+    bound = bind(model_of(fit), fit.data, request)
+    fit = require_same_model(fit, bound, with_derived=True)
     replace(options, draws=had + draws).require_memory(bound.structure)
     if run.added:
         warnings.warn(f"The longer fit lacks {listing(run.added)}, which must be derived again.", stacklevel=3)

@@ -73,7 +73,7 @@ def test_a_data_set_that_failed_can_be_mended_and_new_ones_added(finished, tmp_p
             {"model": jb.Model(COUNTS.params | {"a": dist.Normal(0, 4)}, None, COUNTS.likelihood, COUNTS.derived)},
             "another model",
         ),
-        ({"model": jb.Model(COUNTS.params, None, COUNTS.likelihood)}, "another model: rate"),
+        ({"model": jb.Model(COUNTS.params, None, COUNTS.likelihood)}, "another model"),
         ({"data": DATA | {"con": DATA["CON"]}}, "other data for con"),
         ({"data": surveys()}, "other data"),
         ({"seed": 2}, "setting of seed"),

@@ -101,7 +101,8 @@ def test_a_check_that_cannot_be_made_says_what_to_add():
 def test_a_loaded_fit_needs_its_own_model(tmp_path):
     fit = example_fit("ticks_hierarchical")
     # Another version of JAX gives another fingerprint.
-    dataclasses.replace(fit, run=dataclasses.replace(fit.run, fingerprint="")).save(path := tmp_path / "fit.nc")
+    run = dataclasses.replace(fit.run, fingerprint="a", density_fingerprint="b", fingerprint_scope="another JAX")
+    dataclasses.replace(fit, run=run).save(path := tmp_path / "fit.nc")
     assert checks.waic(jb.load(path, fit.model)).elpd == checks.waic(fit).elpd
     with pytest.raises(jb.InputError, match="needs the model"):
         checks.waic(jb.load(path))

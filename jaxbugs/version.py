@@ -1,0 +1,3 @@
+"""The release, which saved results record."""
+
+__version__ = "0.1.0"
