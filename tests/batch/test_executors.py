@@ -62,8 +62,9 @@ def test_a_dask_cluster(tmp_path):
         assert_nothing_lost(fits)
 
         pd.DataFrame({"flock": ["a", "a", "b", "b"], "y": [1, 2, 30, 40]}).to_csv(tmp_path / "t.csv", index=False)
-        status, printed, _ = command(
+        status, printed, message = command(
             "batch", "models/ticks_simple", tmp_path / "t.csv", "--by", "flock", "--seed", 1, "--json",
             "--scheduler", cluster.scheduler_address,
         )  # fmt: skip
         assert status == 0 and json.loads(printed)["fits"]["b"]["nodes"]["lambda"]["mean"] == pytest.approx(35, abs=1)
+        assert "asks for no key" in message
