@@ -27,6 +27,8 @@ parser.add_argument("--engines", nargs="+", default=[], help=f"{', '.join(ALL_EN
 parser.add_argument("--repeats", type=int, default=Settings.repeats, help="seeds for each timing")
 parser.add_argument("--limit", type=float, default=Settings.limit, help="seconds for one engine on one model")
 parser.add_argument("--species", type=int, help="data sets in the species suites")
+parser.add_argument("--programs", type=int, default=Settings.programs, help="random programs to compare")
+parser.add_argument("--first-seed", type=int, default=Settings.first_seed, help="of the random programs")
 parser.add_argument("--output", type=Path, default=ROOT / "bench" / "results", help="the folder for the results")
 given = parser.parse_args()
 for names, known in ((given.suites, SUITES), (given.engines, ALL_ENGINES)):
@@ -35,7 +37,15 @@ for names, known in ((given.suites, SUITES), (given.engines, ALL_ENGINES)):
             parser.error(f"{name} is neither a Python file nor one of {', '.join(known)}")
 
 settings = Settings(
-    given.peers, given.repeats, given.species, given.clones, tuple(given.only), tuple(given.engines), given.limit
+    peer_python=given.peers,
+    repeats=given.repeats,
+    species=given.species,
+    clones=given.clones,
+    only=tuple(given.only),
+    engines=tuple(given.engines),
+    limit=given.limit,
+    programs=given.programs,
+    first_seed=given.first_seed,
 )
 all_met, setup = True, describe_setup(given.peers)
 for name in given.suites:

@@ -21,6 +21,8 @@ class Settings:
     only: tuple[str, ...] = ()
     engines: tuple[str, ...] = ()
     limit: float = 120  # seconds for one engine on one model
+    programs: int = 10_000
+    first_seed: int = 0
 
     def clone(self, repository: str, commit: str) -> Path:
         if not self.clones or not (self.clones / repository).is_dir():

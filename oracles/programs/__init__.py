@@ -1,0 +1,1 @@
+"""Random BUGS programs, on which the compiler is compared with the scalar interpreter and with JAGS."""
