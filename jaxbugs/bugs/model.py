@@ -16,9 +16,10 @@ from jaxbugs.bugs.layout import Layout, explain_undecided
 from jaxbugs.bugs.parsing import parse
 from jaxbugs.bugs.program import Program, ancestry, finish
 from jaxbugs.bugs.recurrence import KEY
+from jaxbugs.bugs.replication import with_replicate
 from jaxbugs.bugs.roles import Role, Roles
 from jaxbugs.bugs.simulation import simulation_layout
-from jaxbugs.bugs.syntax import Tree
+from jaxbugs.bugs.syntax import Name, Tree
 from jaxbugs.bugs.target import SEED, Target
 from jaxbugs.bugs.variables import Undecided
 from jaxbugs.errors import InputError, listing, unknown_name
@@ -83,6 +84,10 @@ class BugsModel(Model):
         columns = {column for frame, own in data.frames.items() if frame in read | nodes for column in own}
         return FileData({name: value for name, value in data.items() if name not in columns & nodes}, data.frames)
 
+    def index_names(self) -> list[str]:
+        reads = (read for statement in self.tree.statements for read in statement.names_read())
+        return [index.name for read in reads for index in read.indices or () if isinstance(index, Name)]
+
     def analyse(self, data: Data, request: Request) -> Target:
         return self._best_reading(*read_factors(self.tree, data)[:2], request)
 
@@ -138,6 +143,9 @@ class BugsModel(Model):
 
 def _analyse(tree: Tree, data: Data, request: Request) -> Target:
     try:
+        if request.view == "replicate":
+            tree, data, replicate = with_replicate(tree, data, *request.monitor or ())
+            request = request._replace(view="conditional", monitor=replicate)
         is_simulation = request.view in ("prior", "joint")
         if is_simulation:
             layout, stochastic = simulation_layout(tree, data, is_joint=request.view == "joint")

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from jaxbugs.bugs.layout import Layout, Relation
+from jaxbugs.bugs.lineage import ancestors
 from jaxbugs.bugs.syntax import Tree
 from jaxbugs.model.values import Data
 
@@ -25,7 +26,7 @@ def simulation_layout(tree: Tree, data: Data, is_joint: bool) -> tuple[Layout, t
     layout = Layout(tree, data)
     stochastic = [relation for relation in layout.relations if relation.family]
     names = tuple(dict.fromkeys(relation.variable.name for relation in stochastic))
-    above = _stochastic_ancestors(layout, set(names), is_direct=False)
+    above = {name: own.intersection(names) for name, own in ancestors(layout).items() if name in names}
     given = _given_values(layout, above)
     if is_joint:
         complete = {name for name in given if layout.variables[name].known.all()}
@@ -43,7 +44,8 @@ def simulation_layout(tree: Tree, data: Data, is_joint: bool) -> tuple[Layout, t
 
 
 def _given_values(layout: Layout, above: Mapping[str, set[str]]) -> set[str]:
-    parents = _stochastic_ancestors(layout, set(above), is_direct=True)
+    """`above` holds the stochastic ancestors of each stochastic variable."""
+    parents = {name: own.intersection(above) for name, own in ancestors(layout, barriers=above).items()}
     stages = {relation.variable.name for relation in layout.relations if relation.family not in (None, *_RECORDINGS)}
 
     def leads_to(name: str, other: str) -> bool:
@@ -54,26 +56,6 @@ def _given_values(layout: Layout, above: Mapping[str, set[str]]) -> set[str]:
 
     in_data = [name for name in above if layout.variables[name].in_data]
     return {name for name in in_data if any(leads_to(name, other) for other in stages)}
-
-
-def _stochastic_ancestors(layout: Layout, stochastic: set[str], is_direct: bool) -> dict[str, set[str]]:
-    """For each stochastic variable, those that it depends on; with `is_direct`, through computed variables alone."""
-    reads: dict[str, set[str]] = {name: set() for name in layout.variables}
-    for relation in layout.relations:
-        reads[relation.variable.name].update(read.name for read in relation.statement.names_read())
-
-    def search(start: str) -> set[str]:
-        found: set[str] = set()
-        waiting = list(reads[start])
-        while waiting:
-            name = waiting.pop()
-            if name not in found:
-                found.add(name)
-                if not (is_direct and name in stochastic):
-                    waiting.extend(reads[name])
-        return found & stochastic
-
-    return {name: search(name) for name in stochastic}
 
 
 def _without_given_cells(relation: Relation, given: set[str]) -> Iterator[Relation]:

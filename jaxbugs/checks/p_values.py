@@ -166,11 +166,11 @@ def p_values(
                 errors[tally] = error
         if len(errors) == len(tallies):
             break
-    return [errors.get(tally) or tally.result(posterior.cautions()) for tally in tallies]
+    return [errors.get(tally) or tally.counter.result(posterior.cautions()) for tally in tallies]
 
 
 class _Tally:
-    """How often one statistic of the replicates lies above and below that of the observations."""
+    """Computes one statistic of the observations and of the replicates, a chunk at a time."""
 
     def __init__(self, statistic: Any, q: float, posterior: Posterior, name: str, layout: _Layout) -> None:
         is_built_in = isinstance(statistic, str)
@@ -179,19 +179,14 @@ class _Tally:
             raise InputError(f"A statistic is a name or a function T(y, p, data), not {statistic!r}.")
         self.title = statistic if is_built_in else getattr(statistic, "__name__", "T").replace("<lambda>", "T")
         self.own = None if is_built_in else _UserStatistic(self.function, posterior, layout)
-        self.name, self.layout, count, groups = name, layout, posterior.count, len(layout.groups.labels)
-        self.batch = np.arange(count) * min(_BATCHES, count) // count
-        self.above, self.below = np.zeros((self.batch[-1] + 1, groups)), np.zeros(groups)
-        self.kept = np.empty((2, count, groups)) if count * groups <= _KEPT_VALUES else None
+        self.name = name
+        self.layout = layout
+        self.counter = Counter(self.title, posterior.count, layout.groups, layout.by)
 
     def add(self, y: np.ndarray, replicates: np.ndarray, mean: np.ndarray, span: slice) -> None:
         observed, replicated = np.broadcast_arrays(*(self._of(values, mean, span) for values in (y, replicates)))
         _refuse_nan(self.title, self.name, observed, replicated, self.layout.groups, self.layout.by)
-        tied = np.isclose(replicated, observed, rtol=_TIE, atol=0)
-        np.add.at(self.above, self.batch[span], tied | (replicated > observed))
-        self.below += np.sum(tied | (replicated < observed), 0)
-        if self.kept is not None:
-            self.kept[:, span] = observed, replicated
+        self.counter.add(observed, replicated, span)
 
     def _of(self, y: np.ndarray, mean: np.ndarray, span: slice) -> np.ndarray:
         layout, own = self.layout, self.own
@@ -200,8 +195,30 @@ class _Tally:
         arrays = (y, mean) if takes_mean(self.function) else (y,)
         return layout.apply(lambda cells: self.function(*(layout.pick(array, cells) for array in arrays)))
 
+
+class Counter:
+    """How often a statistic of the replicates lies above and below that of the observations, in `count` draws."""
+
+    def __init__(self, title: str, count: int, groups: Groups, by: By) -> None:
+        self.title = title
+        self.groups = groups
+        self.by = by
+        size = len(groups.labels)
+        self.batch = np.arange(count) * min(_BATCHES, count) // count
+        self.above = np.zeros((self.batch[-1] + 1, size))
+        self.below = np.zeros(size)
+        self.kept = np.empty((2, count, size)) if count * size <= _KEPT_VALUES else None
+
+    def add(self, observed: np.ndarray, replicated: np.ndarray, span: slice) -> None:
+        """The statistics, as (draw, group), of the draws in `span`."""
+        tied = np.isclose(replicated, observed, rtol=_TIE, atol=0)
+        np.add.at(self.above, self.batch[span], tied | (replicated > observed))
+        self.below += np.sum(tied | (replicated < observed), 0)
+        if self.kept is not None:
+            self.kept[:, span] = observed, replicated
+
     def result(self, warnings: list[str]) -> PValue:
-        count, groups, by = len(self.batch), self.layout.groups, self.layout.by
+        count, groups, by = len(self.batch), self.groups, self.by
         value, at_most = self.above.sum(0) / count, self.below / count
         spread = np.var(self.above / np.bincount(self.batch)[:, None], 0) / max(len(self.above) - 1, 1)
         pairs = (None, None) if self.kept is None else self.kept[..., 0 if by is None else slice(None)]

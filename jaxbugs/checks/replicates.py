@@ -107,7 +107,7 @@ def _prior_cells(structure: Structure, draw: Draw, names: tuple[str, ...]) -> Ar
     return jnp.concatenate([p[name].ravel() for name in structure.blocks])
 
 
-def _derived_cells(structure: Structure, draw: Draw, names: tuple[str, ...]) -> Array:
+def derived_cells(structure: Structure, draw: Draw, names: tuple[str, ...]) -> Array:
     data = structure.view(draw.shared.with_states(draw.p))
     values = derive(structure.model.derived, {name: draw.p[name] for name in structure.blocks}, data, lambda: draw.key)
     return jnp.concatenate([values[name].ravel() for name in names])
@@ -116,7 +116,7 @@ def _derived_cells(structure: Structure, draw: Draw, names: tuple[str, ...]) -> 
 def derived_nodes(posterior: Posterior, names: tuple[str, ...], leading: Shape) -> dict[str, np.ndarray]:
     shapes = {name: posterior.structure.derived[name] for name in names}
     return split_cells(
-        posterior.gather(posterior.chunks(_derived_cells, names, shared=posterior.bound.unfilled)), shapes, leading
+        posterior.gather(posterior.chunks(derived_cells, names, shared=posterior.bound.unfilled)), shapes, leading
     )
 
 

@@ -9,6 +9,7 @@ from jaxbugs.checks.closeness import Accuracy, accuracy
 from jaxbugs.checks.deviances import PENALTIES, dic
 from jaxbugs.checks.elpd import Elpd, loo, waic
 from jaxbugs.checks.groups import By
+from jaxbugs.checks.heterogeneity import SPREAD, heterogeneity
 from jaxbugs.checks.p_values import MISFIT, PValue
 from jaxbugs.checks.p_values import p_values as p_values_of
 from jaxbugs.checks.posterior import Fitted, Posterior, posterior_of
@@ -20,6 +21,10 @@ _MEANINGS = {
     "min": "smallest value",
     "max": "largest value",
     "zeros": "share of zeros",
+    "quantile": "median",
+    "sum_of_squares": "sum_of_squares discrepancy",
+    "chi_squared": "chi_squared discrepancy",
+    "freeman_tukey": "freeman_tukey discrepancy",
 }
 
 
@@ -62,7 +67,7 @@ def _rows(**figures: Any) -> list[dict[str, Any]]:
 def review(
     fit: Fitted, *, var: str | None = None, by: By = None, statistics: list[str] | None = None, seed: int | None = None
 ) -> Review:
-    """P-values for statistics that suit the data, observed against predicted, DIC, WAIC and LOO."""
+    """P-values for statistics that suit the data and its sites, observed against predicted, DIC, WAIC and LOO."""
     posterior = posterior_of(fit, seed).quietly()
     notes: list[str] = []
 
@@ -89,6 +94,10 @@ def review(
         if (errors := [result for result in results if isinstance(result, InputError)]) and statistics:
             raise errors[0]
         notes += [*map(str, errors), *posterior.cautions()]
+        try:
+            p_values[name] += [] if statistics else heterogeneity(posterior, name, by)
+        except InputError as error:
+            notes.append(f"Whether the sites or animals in {name} differ could not be checked. {error}")
     deviances = filter(None, (attempt(dic, penalty, var=var) for penalty in PENALTIES))
     criteria = [{"criterion": f"DIC ({d.penalty})", "value": d.dic, "se": np.nan, "penalty": d.pd} for d in deviances]
     scores = [attempt(check, var=var) for check in (waic, loo)] if names else [None]
@@ -110,10 +119,9 @@ def _verdict(posterior: Posterior, p_values: dict[str, list[PValue]]) -> list[st
     lines = ["The sampler converged, so the estimates can be trusted for this model."]
     for name, results in p_values.items():
         faults = []
-        for result in (result for result in results if np.any(result.misfit)):
-            meaning = _MEANINGS.get(
-                result.statistic, "mean" if result.statistic == "mean" else f"{result.statistic} discrepancy"
-            )
+        failed = [result for result in results if np.any(result.misfit)]
+        for result in failed:
+            meaning = _MEANINGS.get(result.statistic, result.statistic)
             if np.ndim(result.misfit):
                 faults.append(f"the {meaning} in group {listing(result.misfit.index[result.misfit], 5)}")
             else:
@@ -123,4 +131,9 @@ def _verdict(posterior: Posterior, p_values: dict[str, list[PValue]]) -> list[st
             lines.append(f"The model fails to reproduce, in {name}: {'; '.join(faults)}.")
         elif results:
             lines.append(f"The model reproduces {name} in all {len(results)} statistics that were checked.")
+        if any(result.statistic.startswith(SPREAD) for result in failed):
+            lines.append(
+                f"The sites, animals or occasions in {name} differ more than the model allows, which biases estimates "
+                "of occupancy and abundance. Add covariates or a random effect for them."
+            )
     return lines if p_values else [*lines, "Whether the model fits the data could not be checked."]

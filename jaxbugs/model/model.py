@@ -32,7 +32,9 @@ class Request(NamedTuple):
 
     monitor: tuple[str, ...] | None = None
     varying: tuple[str, ...] = ()  # covariates that will be given new values
-    view: str = "target"  # or "conditional" on the discrete states, or "prior" or "joint" to simulate
+    # Or "conditional" on the discrete states; "prior" or "joint" to simulate; or "replicate", which is conditional but
+    # reports a replicate of the one monitored response, from states that are drawn afresh.
+    view: str = "target"
     widening: int = 0  # doublings of the cut-offs of counts
 
 
@@ -116,6 +118,10 @@ class Model:
         A model in Python has none, since its functions may read anything.
         """
         return None
+
+    def index_names(self) -> list[str]:
+        """The names that its text uses as indices. A model in Python has no text."""
+        return []
 
     def declare(self, name: str, earlier: Values, data: Values) -> Declaration:
         declared, seen = self.params[name], Lookup(f"parameter, among those declared before {name!r}, named", earlier)

@@ -23,7 +23,8 @@ from jaxbugs.results.text import format_cell
 _MOST_ROWS = 2000
 _STYLE = resources.files("jaxbugs.plots").joinpath("report.css").read_text("utf-8")
 _EXPLANATIONS = {
-    "p_values": "How often a replicate's statistic reaches the data's. Below 0.025 in either column marks misfit.",
+    "p_values": "How often a replicate's statistic reaches the data's. Below 0.025 in either column marks misfit. "
+    "For a spread of totals, only the first column does.",
     "accuracy": "Observed against predicted, with 95% intervals. D = G + P is the posterior predictive loss.",
     "criteria": "For comparing models of the same data: lower is better.",
 }
