@@ -49,7 +49,8 @@ def place_inits(bound: BoundModel, given: Mapping[str, Any], fallback: np.ndarra
     position, outside = jax.device_get(_pack_inits(bound.structure, bound.arrays, given, fallback))
     for name in bound.structure.blocks:
         if name in given and outside[name].any():
-            found = first_offender(name, given[name], outside[name], bound.structure.model.traits.first_index)
+            first = bound.structure.model.traits.first_index
+            found = first_offender(name, given[name], outside[name], first)
             support = _supports(bound.structure, jax.device_put(bound.arrays), position)[name]
-            raise InputError(f"In the inits of chain {chain}, {found}, but it must be {support.description}.")
+            raise InputError(f"In the inits of chain {chain + first}, {found}, but it must be {support.description}.")
     return position

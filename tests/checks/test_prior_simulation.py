@@ -23,6 +23,7 @@ CASES = {
         {"z"},
     ),
     "loop bound": ("n ~ dpois(9); for (i in 1:n) { y[i] ~ dnorm(0, 1) }", {"n": 3, "y": ZEROS}, {"n"}),
+    "length of the response": (GROUPS.replace("1:3", "1:length(y)"), {"a": [1, 2, 3], "y": ZEROS}, {"a"}),
     "multivariate": ("p[1:3] ~ ddirch(w); y ~ dcat(p)", {"w": [1, 1, 1], "p": [0.5, 0.25, 0.25], "y": 1}, {"p"}),
     "series with replicates": (SERIES + "; for (t in 2:3) { new[t] ~ dnorm(m[t], 1) }", {"y": ZEROS}, set()),
     "series that feed each other": (
