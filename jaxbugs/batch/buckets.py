@@ -21,6 +21,10 @@ _COMPILE_CELLS = 1_000_000  # a compile takes as long as this many more cells in
 _CPU_CHUNK = 64  # data sets: enough to spread Python's overhead, and few enough to stay near the cache
 _CPU_CHUNK_CELLS = 2**21  # so that a chunk of large models does not take hours
 _FEW_PROGRAMS = 3
+_PYTHON_ADVICE = (
+    "To allow it, give the data's part as likelihood=, and pass summaries such as x.mean() or len(y) as data."
+)
+_BUGS_ADVICE = "To allow it, pass summaries such as mean(x[]) as data, and monitor no total over the rows."
 
 
 class Bucket(NamedTuple):
@@ -58,9 +62,10 @@ def find_buckets(binder: Binder, bounds: Mapping[Hashable, BoundModel]) -> tuple
         merged.setdefault(key, Bucket({}, bucket.padding)).bounds.update(bucket.bounds)
     hints = []
     if obstacle:
+        advice = _PYTHON_ADVICE if binder.model.source_digest() is None else _BUGS_ADVICE
         hints.append(
-            f"The data sets need {len(merged)} compiles, since they cannot be padded to one length: {obstacle}. To "
-            "allow it, give the data's part as likelihood=, and pass summaries such as x.mean() or len(y) as data."
+            f"The data sets need {len(merged)} compiles, since they cannot be padded to one length: {obstacle}. "
+            + advice
         )
     elif len(merged) > _FEW_PROGRAMS and (held := {name for b in bounds.values() for name in b.structure.constants}):
         hints.append(

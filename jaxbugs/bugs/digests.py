@@ -3,11 +3,10 @@
 import functools
 import hashlib
 import json
-from collections import defaultdict
 from typing import Any
 
 from jaxbugs.bugs import dialects
-from jaxbugs.bugs.syntax import Call, Expression, Name, Number, Statement, Tree, walk
+from jaxbugs.bugs.syntax import Call, Expression, Name, Number, Statement, Tree, needed_for
 
 
 @functools.lru_cache(maxsize=64)
@@ -27,29 +26,14 @@ def digest(tree: Tree, dialect: str | None, given: frozenset[str] | None = None)
 
 def _density_part(tree: Tree, given: frozenset[str]) -> Tree:
     """The statements of each variable that may be scored, and of all that those read. The rest only derive."""
-    reads: dict[str, set[str]] = defaultdict(set)
-    for statement in tree.statements:
-        reads[statement.target.name].update(name.name for name in statement.names_read())
-    for declared in tree.declarations:
-        reads[declared.name].update(part.name for part in walk(declared) if isinstance(part, Name))
-
     # A model can give itself an observation, as the zeros trick does in a data block.
     known = given | {s.target.name for s in tree.statements if s.in_data_block or not s.distribution}
-    waiting = [
+    scored = [
         statement.target.name
         for statement in tree.statements
         if statement.distribution and (statement.target.name in known or statement.distribution.function == "dloglik")
     ]
-    needed = set()
-    while waiting:
-        name = waiting.pop()
-        if name not in needed:
-            needed.add(name)
-            waiting.extend(reads[name])
-    return Tree(
-        statements=tuple(statement for statement in tree.statements if statement.target.name in needed),
-        declarations=tuple(declared for declared in tree.declarations if declared.name in needed),
-    )
+    return needed_for(tree, scored)
 
 
 def _spell_tree(tree: Tree) -> str:

@@ -3,13 +3,13 @@
 import functools
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxbugs.bugs import dialects, digests
+from jaxbugs.bugs import dialects, digests, padding, rows
 from jaxbugs.bugs.dependence import Graph
 from jaxbugs.bugs.factors import read_factors
 from jaxbugs.bugs.layout import Layout, explain_undecided
@@ -24,7 +24,7 @@ from jaxbugs.bugs.target import SEED, Target
 from jaxbugs.bugs.variables import Undecided
 from jaxbugs.errors import InputError, listing, unknown_name
 from jaxbugs.files import PathLike, read_text
-from jaxbugs.model.model import Model, Request, Specialised, Traits, Values
+from jaxbugs.model.model import Lengths, Model, Request, Specialised, Traits, Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.supports import Shape
 from jaxbugs.model.values import Data, FileData, as_array, require_numbers
@@ -74,6 +74,15 @@ class BugsModel(Model):
 
     def source_digest(self, given: frozenset[str] | None = None) -> str:
         return digests.digest(self.tree, self.dialect, given)
+
+    def defined_among(self, data: Data) -> set[str]:
+        return data.keys() & {statement.target.name for statement in self.tree.statements}
+
+    def obstacle_to_padding(self, data: Data, lengths: Lengths, reported: Collection[str]) -> str | None:
+        return padding.obstacle(self.tree, data, lengths, reported)
+
+    def row_covariates(self, data: Data, response: str, given: Collection[str]) -> list[str]:
+        return rows.row_covariates(self.tree, data, response, given)
 
     def select_data(self, data: Any) -> Any:
         """A data frame that is read as a matrix lends no values to nodes named like its columns, as in rjags."""

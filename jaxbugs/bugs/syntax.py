@@ -1,6 +1,7 @@
 """The tree of a BUGS model, and errors that point into its text."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -133,3 +134,22 @@ def rewritten(tree: Tree, change: Callable[[Any], Any]) -> Tree:
         )
 
     return replace(tree, statements=tuple(map(rewrite, tree.statements)))
+
+
+def needed_for(tree: Tree, names: Iterable[str]) -> Tree:
+    """The statements and declarations of these variables, and of all that they read."""
+    reads: dict[str, set[str]] = defaultdict(set)
+    for statement in tree.statements:
+        reads[statement.target.name].update(name.name for name in statement.names_read())
+    for declared in tree.declarations:
+        reads[declared.name].update(part.name for part in walk(declared) if isinstance(part, Name))
+    needed, waiting = set(), list(names)
+    while waiting:
+        name = waiting.pop()
+        if name not in needed:
+            needed.add(name)
+            waiting.extend(reads[name])
+    return Tree(
+        statements=tuple(statement for statement in tree.statements if statement.target.name in needed),
+        declarations=tuple(declared for declared in tree.declarations if declared.name in needed),
+    )

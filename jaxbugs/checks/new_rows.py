@@ -1,20 +1,21 @@
 """New covariates, checked and laid out in blocks of the fitted length."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Jaxpr
 
-from jaxbugs.checks.frozen import Inputs, with_summaries_held
+from jaxbugs.checks.frozen import Summaries, draw_from, follow_rows, law_of, with_summaries_held
 from jaxbugs.checks.posterior import Draw, Posterior
-from jaxbugs.checks.replicates import draw_afresh
 from jaxbugs.errors import InputError, first_offender, listing, unknown_name
 from jaxbugs.model import density
 from jaxbugs.model.binding import bind
-from jaxbugs.model.distributions.base import Distribution
+from jaxbugs.model.cells import Cells, combine, is_marked, known, marked, symbols
 from jaxbugs.model.factors import encode
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
@@ -22,13 +23,16 @@ from jaxbugs.model.supports import Shape
 from jaxbugs.model.validation import check_indices
 from jaxbugs.model.values import as_data, is_text, require_numbers, without_frames
 
+type Inputs = dict[str, Array]
+
 
 class Plan(NamedTuple):
     name: str  # of the variable to predict
     rows: int  # fitted
     new_rows: int
-    axis: int  # of the variable, along which the rows lie
     redrawn: tuple[str, ...]
+    axis: int = 0  # of the variable, along which the rows lie
+    summaries: Summaries = frozenset()  # in the trace of `_response`
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,9 @@ def lay_out(posterior: Posterior, name: str, new: Any, redraw: tuple[str, ...]) 
     covariates, rows = _check_covariates(
         {key: value for key, value in (given | codes).items() if key not in unused}, data
     )
+    needed = posterior.bound.model.row_covariates(data, name, covariates)
+    if omitted := [key for key in needed if key not in covariates]:
+        raise _unpredictable(name, covariates, omitted, [])
     # Ages in whole days may be predicted at 8.5.
     widened = {key: data[key].astype(np.result_type(data[key], value)) for key, value in covariates.items()}
     try:
@@ -86,9 +93,9 @@ def lay_out(posterior: Posterior, name: str, new: Any, redraw: tuple[str, ...]) 
     for key in redraw:
         if key not in structure.blocks:
             raise unknown_name("parameter to redraw named", key, structure.blocks)
-    plan = Plan(name, rows, count, 0, _effects_to_redraw(posterior, tuple(used), rows, redraw))
+    plan = Plan(name, rows, count, _effects_to_redraw(posterior, used, rows, redraw))
     labels = {key: np.broadcast_to(given[key], covariates[key].shape) for key in codes}
-    return NewRows(posterior, _find_axis(posterior, plan, blocks), covariates | labels, blocks)
+    return NewRows(posterior, _find_axis(posterior, plan, used), covariates | labels, blocks)
 
 
 def _check_covariates(given: dict[str, np.ndarray], data: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], int]:
@@ -122,98 +129,145 @@ def _with_inputs(arrays: Arrays, inputs: Inputs) -> Arrays:
     return arrays._replace(inputs=arrays.inputs | {key: inputs[key] for key in inputs if key in arrays.inputs})
 
 
+def _trace(function: Callable[[Draw], list[Array]], draw: Draw) -> Jaxpr:
+    """Its inputs are the leaves of the draw, whose values are not looked at."""
+    return jax.make_jaxpr(function)(jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), draw))
+
+
+def _first_draw(posterior: Posterior) -> Draw:
+    p = {name: array[0] for name, array in posterior.draws.items()}
+    return Draw(posterior.bound.arrays, p, jax.eval_shape(jax.random.key, 0), None)
+
+
+def _symbolic_draw(posterior: Posterior, covariates: Collection[str], alike: Collection[str] = ()) -> list[Cells]:
+    """The leaves of a draw. Every row of a covariate has the same symbols, and its own number as a mark.
+
+    The other data and the parameters have a symbol for each cell, or only one if they are among those `alike`.
+    """
+    draw = _first_draw(posterior)
+
+    def cells_of(name: str, array: np.ndarray) -> Cells:
+        return symbols(name, array.shape, range(array.ndim) if name in alike else ())
+
+    inputs = {}
+    for name, array in draw.arrays.inputs.items():
+        if name in covariates:
+            inputs[name] = marked(symbols(name, array.shape, [0]), np.indices(array.shape, sparse=True)[0])
+        else:  # what is not among the data is a compiler's index or constant
+            inputs[name] = cells_of(name, array) if name in posterior.bound.data else known(array)
+    observed = {name: cells_of(name, array) for name, array in draw.arrays.observed.items()}
+    p = {name: combine("parameter", cells_of(name, array)) for name, array in draw.p.items()}
+    return jax.tree.leaves(Draw(Arrays(inputs, observed), p, symbols("key", ()), None))
+
+
+def _with_redrawn(structure: Structure, draw: Draw, redrawn: Collection[str]) -> dict[str, Array]:
+    p = dict(draw.p)
+    for name, key in zip(structure.blocks, jax.random.split(draw.key, len(structure.blocks)), strict=True):
+        if name in redrawn:
+            prior = structure.model.declare(name, p, structure.view(draw.arrays)).prior
+            if prior is None:
+                raise InputError(f"{name!r} has no prior to be redrawn from.")
+            p[name] = draw_from(prior, key)
+    return p
+
+
 def _effects_to_redraw(
-    posterior: Posterior, covariates: tuple[str, ...], rows: int, asked: tuple[str, ...]
+    posterior: Posterior, covariates: Collection[str], rows: int, asked: tuple[str, ...]
 ) -> tuple[str, ...]:
     """A random effect whose prior follows the covariates belongs to the old rows, so new rows get new ones."""
-    structure, arrays = posterior.structure, posterior.bound.arrays
-    first, redrawn = {key: array[0] for key, array in posterior.draws.items()}, list(asked)
-    for name in (name for name, block in structure.blocks.items() if block.has_prior and name not in asked):
+    structure, redrawn = posterior.structure, list(asked)
 
-        def log_prior(inputs: Inputs, name: str = name) -> list[Array]:
-            p = first | {key: inputs[f"p {key}"] for key in redrawn}
-            prior = structure.model.declare(name, p, structure.view(_with_inputs(arrays, inputs))).prior
-            return [prior.log_prob(first[name])]  # type: ignore[union-attr]
+    def log_priors(names: list[str], draw: Draw) -> list[Array]:
+        p, data = _with_redrawn(structure, draw, redrawn), structure.view(draw.arrays)
+        return [structure.model.declare(name, p, data).prior.log_prob(p[name]) for name in names]  # type: ignore[union-attr]
 
-        changing = {key: arrays.inputs[key] for key in covariates} | {f"p {key}": first[key] for key in redrawn}
-        if jax.eval_shape(lambda inputs, f=log_prior: with_summaries_held(f, inputs, inputs, rows), changing) != [None]:
-            redrawn.append(name)
-    return tuple(redrawn)
-
-
-def _at_blocks(structure: Structure, draw: Draw, plan: Plan, outputs: Callable[[Draw], list[Array]]) -> list[Array]:
-    """`outputs` for each block of `draw.shared`, with a leading axis of blocks."""
-
-    def at_block(block: Inputs, key: Array) -> list[Array]:
-        def function(inputs: Inputs) -> list[Array]:
-            return outputs(draw._replace(arrays=_with_inputs(draw.arrays, inputs), key=key))
-
-        fitted = {name: draw.arrays.inputs[name] for name in block}
-        reached = with_summaries_held(function, fitted, block, plan.rows)
-        return [old if new is None else new for new, old in zip(reached, function(fitted), strict=True)]
-
-    return jax.vmap(at_block)(draw.shared, jax.random.split(draw.key, len(next(iter(draw.shared.values())))))
+    while True:
+        others = [name for name, block in structure.blocks.items() if block.has_prior and name not in redrawn]
+        jaxpr = _trace(functools.partial(log_priors, others), _first_draw(posterior))
+        outputs, _ = follow_rows(jaxpr, _symbolic_draw(posterior, covariates), rows)
+        reached = [name for name, cells in zip(others, outputs, strict=True) if is_marked(cells).any()]
+        if not reached:
+            return tuple(redrawn)
+        redrawn += reached
 
 
-def _distribution(structure: Structure, arrays: Arrays, p: dict[str, Array], name: str) -> Distribution:
-    distribution = density.terms(structure, arrays, p)[name].distribution
+def _response(structure: Structure, plan: Plan, draw: Draw) -> list[Array]:
+    """New observations, their means, and the rest of their law."""
+    effects_key, key = jax.random.split(draw.key)
+    p = _with_redrawn(structure, draw._replace(key=effects_key), plan.redrawn)
+    distribution = density.terms(structure, draw.arrays, p)[plan.name].distribution
     assert distribution is not None
-    return distribution
+    return [draw_from(distribution, key), *law_of(distribution)]
 
 
 def predicted_cells(structure: Structure, draw: Draw, plan: Plan) -> Array:
-    """New observations at the new rows, flat, and then their means."""
+    """New observations at the new rows, flat, and then their means. `draw.shared` holds the blocks of new rows."""
+    blocks, draw = draw.shared, draw._replace(shared=None)
+    jaxpr = _trace(functools.partial(_response, structure, plan), draw)
 
-    def outputs(draw: Draw) -> list[Array]:
-        effects_key, key = jax.random.split(draw.key)
-        p = draw_afresh(structure, draw._replace(key=effects_key), plan.redrawn)
-        distribution = _distribution(structure, draw.arrays, p, plan.name)
-        return [distribution.sample(key), distribution.mean]
+    def at_block(block: Inputs, key: Array) -> list[Array]:
+        fitted = draw._replace(key=key)
+        old, new = jax.tree.leaves(fitted), jax.tree.leaves(fitted._replace(arrays=_with_inputs(draw.arrays, block)))
+        changes = [None if value is same else value for value, same in zip(new, old, strict=True)]
+        return with_summaries_held(jaxpr, plan.summaries, old, changes)[:2]
 
-    joined = (jnp.moveaxis(blocks, plan.axis + 1, 1) for blocks in _at_blocks(structure, draw, plan, outputs))
+    results = jax.vmap(at_block)(blocks, jax.random.split(draw.key, len(next(iter(blocks.values())))))
+    joined = (jnp.moveaxis(result, plan.axis + 1, 1) for result in results)
     wanted = (rows.reshape(-1, *rows.shape[2:])[: plan.new_rows] for rows in joined)
     return jnp.concatenate([jnp.moveaxis(rows, 0, plan.axis).ravel() for rows in wanted])
 
 
-def _find_axis(posterior: Posterior, plan: Plan, blocks: dict[str, np.ndarray]) -> Plan:
-    """The axis along which a row's distribution depends on that row's new covariates and on nothing else."""
-    structure, arrays = posterior.structure, posterior.bound.arrays
+def _find_axis(posterior: Posterior, plan: Plan, covariates: Collection[str]) -> Plan:
+    """The axis along which each row's law is one and the same function of that row's new covariates."""
+    structure = posterior.structure
+    jaxpr = _trace(functools.partial(_response, structure, plan), _first_draw(posterior))
 
-    def outputs(draw: Draw) -> list[Array]:
-        p = dict(draw.p)
-        for name in (name for name in structure.blocks if name in plan.redrawn):
-            prior = structure.model.declare(name, p, structure.view(draw.arrays)).prior
-            if prior is None:
-                raise InputError(f"{name!r} has no prior to be redrawn from.")
-            p[name] = jnp.where(jnp.isfinite(prior.mean), prior.mean, prior.support.inner_point())
-        distribution = _distribution(structure, draw.arrays, p, plan.name)
-        point = jnp.broadcast_to(distribution.support.inner_point(), distribution.shape)
-        return [distribution.mean, distribution.log_prob(point)]
+    def follow(alike: Collection[str] = ()) -> tuple[Cells, Summaries]:
+        (law, *_), summaries = follow_rows(jaxpr, _symbolic_draw(posterior, covariates, alike), plan.rows)
+        return law, summaries
 
-    # The first block as it is; then its first new row, and its last, in every place.
-    places = (0, min(plan.new_rows, plan.rows) - 1)
-    trials = {
-        key: np.stack([b[0], *(np.broadcast_to(b[0, i], b[0].shape) for i in places)]) for key, b in blocks.items()
-    }
-    draw = Draw(arrays, {key: array[0] for key, array in posterior.draws.items()}, jax.random.key(0), trials)
-    results = jax.device_get(jax.jit(lambda draw: _at_blocks(structure, draw, plan, outputs))(draw))
-    for axis, size in enumerate(structure.observed[plan.name].unit_shape):
-        if size == plan.rows and all(
-            np.allclose(result[1 + trial], result[0].take([place], axis), rtol=1e-8, atol=1e-10, equal_nan=True)
-            for result in results
-            for trial, place in enumerate(places)
-        ):
-            return plan._replace(axis=axis)
+    law, summaries = follow()
+    axis = _axis_of_rows(law)
+    if axis is None:
+        raise _unpredictable(plan.name, covariates, [], [])
+    if _is_uniform(law, axis):
+        return plan._replace(axis=axis, summaries=summaries)
 
-    data = posterior.bound.data
-    absent = [
-        key for key in structure.input_names if key in data and key not in blocks and plan.rows in data[key].shape
-    ]
-    effects = [key for key, block in structure.blocks.items() if plan.rows in block.shape and key not in plan.redrawn]
-    raise InputError(
-        f"A row of {plan.name!r} depends on more than that row of {listing(blocks)}, so it cannot be predicted."
-        + (f" Give new values of {listing(absent)} too; one number serves for all rows." if absent else "")
-        + (f" To give new rows their own random effects, pass redraw={effects}." if effects else "")
-        + " If the model centres, sorts or lags a covariate, compute what it needs beforehand and pass that as data, "
-        'as in data["x"] - data["x_mean"].'
+    # Something else tells the rows apart. To find what, let each candidate vary alone.
+    data = [name for name in structure.input_names if name in posterior.bound.data and name not in covariates]
+    candidates = {*data, *posterior.draws}
+    if not _is_uniform(follow(candidates)[0], axis):
+        raise _unpredictable(plan.name, covariates, [], [])
+    culprits = {name for name in candidates if not _is_uniform(follow(candidates - {name})[0], axis)}
+    omitted = [name for name in data if name in culprits and name not in structure.observed]
+    raise _unpredictable(plan.name, covariates, omitted, [name for name in structure.blocks if name in culprits])
+
+
+def _axis_of_rows(cells: Cells) -> int | None:
+    """The axis at each place of which only the row of that number is read, if there is one."""
+    is_reached = is_marked(cells)
+    for axis, place in enumerate(np.indices(cells.shape, sparse=True)):
+        is_own = (cells["first"] == place) & (cells["last"] == place)
+        if is_reached.any() and np.all(is_own | ~is_reached):
+            return axis
+    return None
+
+
+def _is_uniform(cells: Cells, axis: int) -> bool:
+    return bool(np.all(cells["term"] == cells["term"].take([0], axis)))
+
+
+def _unpredictable(name: str, covariates: Collection[str], omitted: list[str], effects: list[str]) -> InputError:
+    advice = []
+    if omitted:
+        advice.append(f"Give new values of {listing(omitted)} too; one number serves for all rows.")
+    if effects:
+        advice.append(f"To give new rows their own random effects, pass redraw={effects}.")
+    if not advice:
+        advice.append(
+            "Each row must read its own row of them, and no other row, position or latent state. If the model sorts "
+            "or lags a covariate, compute that beforehand and pass it as data."
+        )
+    return InputError(
+        f"A row of {name!r} cannot be predicted from that row of {listing(covariates)} alone. {' '.join(advice)}"
     )

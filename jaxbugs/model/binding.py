@@ -11,11 +11,12 @@ import jax.numpy as jnp
 from jaxbugs.errors import InputError
 from jaxbugs.model import density
 from jaxbugs.model.factors import Factors, look_alikes, with_codes
+from jaxbugs.model.gaps import fill_missing_inputs
 from jaxbugs.model.model import Model, Request, Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.tracing import outline
-from jaxbugs.model.validation import check_indices, check_observed, fill_missing_inputs
+from jaxbugs.model.validation import check_indices, check_observed
 from jaxbugs.model.values import Data, NotCoded, as_data
 
 
@@ -123,6 +124,10 @@ class Binder:
             translate_inits,
             factors,
         )
+
+    def structure_of(self, data: Data) -> Structure:
+        """Of a model in Python, with no check of the data."""
+        return self._outline_with_factors(self.model, data)[0]
 
     def _outline_with_factors(self, model: Model, data: Data) -> tuple[Structure, Data]:
         """The structure, and the data with codes for each entry that the model turns out to read as a factor."""

@@ -48,6 +48,11 @@ def parameter_label(name: str) -> str:
     return f"p[{name!r}]"
 
 
+def makes_parameter(equation: JaxprEqn) -> bool:
+    """Whether its output is the unconstrained form of a parameter, by name."""
+    return equation.primitive.name == "name" and equation.params["name"].startswith("p[")
+
+
 class Graph:
     """A jaxpr, with a label for each input."""
 
@@ -66,8 +71,8 @@ class Graph:
         """The labels of the inputs that may reach it."""
         return frozenset() if isinstance(variable, Literal) else self._sources[variable]
 
-    def cost(self, outputs: int, with_data_terms: bool) -> int:
-        """Roughly the arithmetic in the first few outputs: the cells that all their operations touch."""
+    def cost(self, outputs: Sequence[Atom], with_data_terms: bool) -> int:
+        """Roughly the arithmetic in these outputs: the cells that all their operations touch."""
 
         def counts(equation: JaxprEqn) -> bool:
             return with_data_terms or any(PARAMETERS in self.sources(operand) for operand in equation.invars)
@@ -75,8 +80,8 @@ class Graph:
         return sum(
             repeats
             * max((math.prod(shape_of(variable)) for variable in (*equation.invars, *equation.outvars)), default=1)
-            for equation, repeats in nested(needed_for(self.jaxpr, self.jaxpr.outvars[:outputs], counts))
-            if equation.primitive.name != "name"
+            for equation, repeats in nested(needed_for(self.jaxpr, outputs, counts))
+            if not makes_parameter(equation)
         )
 
     def widest(self) -> int:
@@ -92,19 +97,6 @@ class Graph:
     def uses(self, label: str) -> bool:
         """Whether the values of this input are used, and not just its shape."""
         return any(label in sources for variable, sources in self._sources.items() if variable not in self.labels)
-
-    def tests_for_nan(self, label: str) -> bool:
-        """Whether the model itself looks for NaN in something computed from this input."""
-        return any(
-            label in self.sources(equation.invars[0])
-            and (
-                equation.primitive.name == "is_finite"
-                or (equation.primitive.name == "ne" and equation.invars[0] is equation.invars[1])
-                or "nan" in str(equation.params.get("name", ""))
-            )
-            for equation in self.jaxpr.eqns
-            if equation.invars
-        )
 
     def refuse_column_broadcast(self) -> None:
         """Refuse (n, 1) against (n,) where the column was given as one, not made with `[:, None]`."""

@@ -1,7 +1,7 @@
 """A model: parameter declarations and pure JAX functions, not yet joined to any data."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -56,6 +56,13 @@ class Specialised(NamedTuple):
     warnings: list[str]
     translate_inits: Callable[[Mapping[str, Any]], Mapping[str, Any]]
     factors: Factors  # those that it has turned into codes itself
+
+
+class Lengths(NamedTuple):
+    """Those that differ among the data sets of a batch, each with its value in every one."""
+
+    axes: dict[tuple[str, int], tuple[int, ...]]  # by entry and axis
+    counts: dict[str, tuple[int, ...]]  # entries such as N, which go with the length of some axis
 
 
 class Declaration(NamedTuple):
@@ -121,6 +128,19 @@ class Model:
 
     def index_names(self) -> list[str]:
         """The names that its text uses as indices. A model in Python has no text."""
+
+    # A compiled model folds data into constants, so these three answer from its text what no trace can show.
+
+    def defined_among(self, data: Data) -> set[str]:
+        """The entries of the data that are nodes of its text, and not covariates."""
+        return set()
+
+    def obstacle_to_padding(self, data: Data, lengths: Lengths, reported: Collection[str]) -> str | None:
+        """What in its text padding could change, if anything."""
+        return "the model has no text to prove it from"
+
+    def row_covariates(self, data: Data, response: str, given: Collection[str]) -> list[str]:
+        """The covariates that its text reads for each row of a response, where the `given` ones have those rows."""
         return []
 
     def declare(self, name: str, earlier: Values, data: Values) -> Declaration:

@@ -12,6 +12,7 @@ from jaxbugs.model.model import SAMPLED, SUMMED, Model, Values
 from jaxbugs.model.special import Array
 from jaxbugs.model.supports import Shape, Support
 from jaxbugs.model.values import Lookup
+from jaxbugs.model.walker import Atom
 
 
 class Arrays(NamedTuple):
@@ -69,10 +70,20 @@ class Structure:
     def centring_size(self) -> int:
         return max((block.centring_span.stop for block in self.blocks.values() if block.centring_span), default=0)
 
+    @property
+    def density_outputs(self) -> list[Atom]:
+        """In the graph: each parameter and its log prior, then log_density, then each entry of the likelihood."""
+        return self.graph.jaxpr.outvars[: 2 * len(self.blocks) + 1 + len(self.observed)]
+
+    @property
+    def derived_outputs(self) -> list[Atom]:
+        outputs = self.graph.jaxpr.outvars
+        return outputs[len(outputs) - len(self.derived) :]
+
     @functools.cached_property
     def cost(self) -> int:
-        outputs = 2 * len(self.blocks) + 1 + len(self.observed)  # those that the density needs
-        return self.graph.cost(outputs, with_data_terms=not self.model.traits.has_states)  # which are hoisted
+        # With states, the terms that depend only on data are hoisted.
+        return self.graph.cost(self.density_outputs, with_data_terms=not self.model.traits.has_states)
 
     @functools.cached_property
     def widest(self) -> int:

@@ -39,10 +39,8 @@ def outline(model: Model, data: dict[str, np.ndarray]) -> Structure:
     structure = _with_fewest_constants(model, data, factors)
     # Only concrete codes can notice that they are compared with a label.
     trace(model, data | {name: data[name].view(Codes) for name in factors}, [*structure.constants, *factors])
-    outputs, blocks, derived = structure.graph.jaxpr.outvars, structure.blocks, structure.derived
-    quantities = dict(zip(blocks, outputs[::2], strict=False)) | dict(
-        zip(reversed(derived), outputs[::-1], strict=False)
-    )
+    quantities = dict(zip(structure.blocks, structure.density_outputs[::2], strict=False))
+    quantities |= zip(structure.derived, structure.derived_outputs, strict=True)
     return replace(
         structure,
         constants=structure.constants | {entry: data[entry] for entry in map(levels_entry, factors)},

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbugs.errors import InputError, element_label, first_offender
+from jaxbugs.errors import InputError, first_offender
 from jaxbugs.model import density
 from jaxbugs.model.graph import IndexUse, input_label, refuse_bad_index
 from jaxbugs.model.special import Array
@@ -55,62 +55,6 @@ def check_indices(structure: Structure, arrays: Arrays) -> None:
 def probe_positions(structure: Structure) -> np.ndarray:
     """Fixed, unremarkable positions at which two versions of a density can be compared."""
     return np.random.default_rng(0).uniform(-1, 1, (3, structure.size)) * np.array([[0.01], [0.3], [1.0]])
-
-
-@functools.lru_cache(maxsize=64)
-def _parts_program(structure: Structure) -> Callable[[Array, Arrays], Array]:
-    def parts(position: Array, arrays: Arrays) -> Array:
-        unpacked = density.unpack(structure, arrays, position)
-        extra = structure.model.extra_log_density(unpacked.values, structure.view(arrays))
-        pointwise = [term.pointwise for term in density.terms(structure, arrays, unpacked.values).values()]
-        return jnp.concatenate([jnp.ravel(part) for part in (extra, *unpacked.log_priors.values(), *pointwise)])
-
-    return jax.jit(jax.vmap(parts, (0, None)))
-
-
-def fill_missing_inputs(structure: Structure, arrays: Arrays) -> Arrays:
-    """Replace NaN in inputs by harmless values, so that gradients stay finite. Refuse any NaN that the density uses."""
-    gaps = {name: np.isnan(array) for name, array in arrays.inputs.items() if array.dtype.kind == "f"}
-    gaps = {name: gap for name, gap in gaps.items() if gap.any()}
-    if not gaps:
-        return arrays
-    positions = probe_positions(structure)
-
-    def evaluate(inputs: dict[str, np.ndarray]) -> np.ndarray:
-        return np.asarray(_parts_program(structure)(positions, Arrays(inputs, arrays.observed)))
-
-    filled = dict(arrays.inputs)
-    for name, gap in gaps.items():
-        filled[name] = np.where(gap, 1.0 if gap.all() else filled[name][~gap][0], filled[name])
-    if structure.model.traits.is_checked:
-        return Arrays(filled, arrays.observed)
-    expected = evaluate(filled)
-
-    def matters(name: str, cells: np.ndarray) -> bool:
-        restored = filled[name].copy()
-        restored.flat[cells] = np.nan
-        return not np.array_equal(evaluate({**filled, name: restored}), expected, equal_nan=True)
-
-    kept = {}
-    for name, gap in gaps.items():
-        cells = np.flatnonzero(gap)
-        if not matters(name, cells):
-            # A NaN that only meets a comparison looks harmless if the stand-in happens to fall on the same side.
-            sides = (evaluate({**filled, name: np.where(gap, far, filled[name])}) for far in (-np.inf, np.inf))
-            if all(np.array_equal(side, expected, equal_nan=True) for side in sides):
-                continue
-        if structure.graph.tests_for_nan(input_label(name)):
-            kept[name] = arrays.inputs[name]
-            continue
-        while len(cells) > 1:
-            first, second = np.array_split(cells, 2)
-            cells = second if matters(name, second) and not matters(name, first) else first
-        label = element_label(name, np.unravel_index(cells[0], gap.shape))
-        raise InputError(
-            f"{label} is missing (NaN), and the model uses it. A covariate may be missing only where the response is "
-            "missing too. Drop that row, fill in the value, or declare it as a parameter."
-        )
-    return Arrays(filled | kept, arrays.observed)
 
 
 def explain_infinite(structure: Structure, arrays: Arrays, position: np.ndarray) -> str:

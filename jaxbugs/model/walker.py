@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
-from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params, primal_dtype_to_tangent_dtype
 
 from jaxbugs.model.special import Array
 
@@ -177,3 +177,17 @@ def has_foreign_rule(equation: JaxprEqn) -> bool:
     # `defjvps` wraps anyone's rules in a function of JAX's.
     is_from_jax = rule.startswith(JAX_SOURCE) and not rule.endswith("custom_derivatives.py")
     return not (is_from_jax and source_file(called_jaxpr(equation)).startswith(JAX_SOURCE))
+
+
+def derivative_of(equation: JaxprEqn) -> Jaxpr | None:
+    """A custom rule, from the operands and their tangents to the outputs and theirs. None if it cannot be traced."""
+
+    def function(*operands: Array) -> list[Array]:
+        return list(Evaluator().step(equation, list(operands)))
+
+    operands = [jax.ShapeDtypeStruct(shape_of(atom), atom.aval.dtype) for atom in equation.invars]
+    tangents = [jax.ShapeDtypeStruct(own.shape, primal_dtype_to_tangent_dtype(own.dtype)) for own in operands]
+    try:
+        return jax.make_jaxpr(lambda *pair: jax.jvp(function, *pair))(operands, tangents)
+    except Exception:  # a rule for reverse mode only, or one that closes over the values of a finished trace
+        return None

@@ -53,12 +53,6 @@ def test_every_kind_of_summary_keeps_its_fitted_value():
             checks.predict(fit, new)
 
 
-@pytest.mark.parametrize("mix", [jnp.cumsum, jax.jit(lambda x: x - x.mean()), lambda x: np.asarray(x) - 1])
-def test_what_cannot_be_held_is_refused(mix):
-    with pytest.raises(jb.InputError, match="beforehand|jax.numpy"):
-        checks.predict(line_fit(lambda b, data: b[0] * mix(data["x"]))[0], {"x": [9.0]})
-
-
 @functools.cache
 def effects_fit(centred):
     model = jb.Model(
