@@ -24,7 +24,7 @@ _FEW_PROGRAMS = 3
 _PYTHON_ADVICE = (
     "To allow it, give the data's part as likelihood=, and pass summaries such as x.mean() or len(y) as data."
 )
-_BUGS_ADVICE = "To allow it, pass summaries such as mean(x[]) as data, and monitor no total over the rows."
+_BUGS_ADVICE = "Padding needs a model that reads each row alone, and that has no parameter or state for each row."
 
 
 class Bucket(NamedTuple):

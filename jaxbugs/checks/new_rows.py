@@ -82,7 +82,9 @@ def lay_out(posterior: Posterior, name: str, new: Any, redraw: tuple[str, ...]) 
         )
     used = {key: value for key, value in covariates.items() if key in structure.input_names}
     if not used:
-        raise InputError(f"The model does not use {listing(covariates)}. It reads {listing(structure.input_names)}.")
+        read = [key for key in structure.input_names if key in data]
+        others = f" It reads {listing(read)}." if read else ""
+        raise InputError(f"The model does not use {listing(covariates)}.{others}")
     count = len(next(iter(used.values())))
     blocks = {
         key: np.concatenate([value, bound.arrays.inputs[key][: -count % rows]]).reshape(-1, *data[key].shape)

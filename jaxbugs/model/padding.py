@@ -1,22 +1,16 @@
 """Lengthens data sets so that they share a program, where that is proved to change nothing."""
 
-import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxbugs.errors import listing
-from jaxbugs.model import density
 from jaxbugs.model.binding import Binder, BoundModel
 from jaxbugs.model.equivalence import changed_by_padding, lengthen
-from jaxbugs.model.model import INTERNAL, Lengths, derive
-from jaxbugs.model.special import Array
+from jaxbugs.model.model import INTERNAL, Lengths
 from jaxbugs.model.structure import Arrays, Structure
-from jaxbugs.model.validation import probe_positions
 from jaxbugs.model.values import Data
 
 
@@ -118,34 +112,3 @@ def _resized(own: Structure, padded: Structure) -> list[str]:
     states = [name for name in INTERNAL if own.derived.get(name) != padded.derived.get(name)]
     others = (own.derived.keys() ^ padded.derived.keys()) | (own.observed.keys() ^ padded.observed.keys())
     return [*sorted(others), *states, *parameters]
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _probe(structure: Structure, arrays: Arrays, unfilled: Arrays) -> tuple[Array, dict[str, Array]]:
-    def at(position: Array) -> tuple[Array, dict[str, Array]]:
-        p = density.unpack(structure, arrays, position).values
-        derived = derive(structure.model.derived, p, structure.view(unfilled), lambda: jax.random.key(0))
-        return density.free_log_prob(structure, arrays, position), p | derived
-
-    return jax.vmap(at)(jnp.asarray(probe_positions(structure)))
-
-
-def probe(bound: BoundModel) -> dict[str, np.ndarray]:
-    """The density, parameters and derived quantities at a few fixed points: what a model is known by."""
-    log_density, values = jax.device_get(_probe(bound.structure, bound.arrays, bound.unfilled))
-    shapes = (bound.unpadded or bound).structure.derived
-    return {"the density": log_density} | {
-        name: array[:, *map(slice, shapes.get(name, ()))] for name, array in values.items()
-    }
-
-
-def differences(first: Mapping[str, Array], second: Mapping[str, Array]) -> list[str]:
-    """The names whose probes do not agree."""
-    return [
-        name
-        for name in {**first, **second}
-        if name not in first
-        or name not in second
-        or np.shape(first[name]) != np.shape(second[name])
-        or not np.allclose(first[name], second[name], rtol=1e-11, atol=1e-11, equal_nan=True)
-    ]

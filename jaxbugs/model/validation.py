@@ -52,11 +52,6 @@ def check_indices(structure: Structure, arrays: Arrays) -> None:
             refuse_bad_index(use, np.asarray(values))
 
 
-def probe_positions(structure: Structure) -> np.ndarray:
-    """Fixed, unremarkable positions at which two versions of a density can be compared."""
-    return np.random.default_rng(0).uniform(-1, 1, (3, structure.size)) * np.array([[0.01], [0.3], [1.0]])
-
-
 def explain_infinite(structure: Structure, arrays: Arrays, position: np.ndarray) -> str:
     """Why the density or its gradient is not finite at a position."""
     arrays, traits = jax.tree.map(jnp.asarray, arrays), structure.model.traits
@@ -83,11 +78,14 @@ def explain_infinite(structure: Structure, arrays: Arrays, position: np.ndarray)
                 return f"{at(name)}{found}, but a {family} observation must be {support.description}."
             return f"{at(name)}{offender(name, term.values, bad)}, which its distribution gives no finite log density."
     extra = structure.model.extra_log_density(unpacked.values, structure.view(arrays))
+    if not np.isfinite(extra) and traits.is_checked:
+        return f"The log density is {float(extra)}. Check that no prior allows values that the model cannot take."
     if not np.isfinite(extra):
         return f"log_density returns {float(extra)}. Check that each parameter's declared support is the right one."
     gradient = jax.grad(lambda point: density.free_log_prob(structure, arrays, point))(position)
     names = [name for name, block in structure.blocks.items() if not np.isfinite(gradient[block.span]).all()]
+    choice = "ifelse()" if traits.is_checked else "a jnp.where"
     return (
         f"The gradient with respect to {', '.join(names)} is not finite. Look for sqrt or a power at 0, or for NaN in "
-        'the unused branch of a jnp.where; or use kernel="slice".'
+        f'the unused branch of {choice}; or use kernel="slice".'
     )

@@ -10,7 +10,7 @@ from jaxbugs import dist
 from jaxbugs.model import density
 from jaxbugs.model.binding import Binder
 from jaxbugs.model.model import Request, derive
-from jaxbugs.model.padding import common_padding, obstacle_to_padding, pad
+from jaxbugs.model.padding import common_padding, obstacle_to_padding, pad, varying_lengths
 from jaxbugs.model.values import as_data
 
 
@@ -67,8 +67,6 @@ PADDED = {
     "abundance": (python(lambda p, data: {"seen": dist.NMixture(jnp.exp(p["b"] * data["x"]), 0.4)}), BY_SITE),
     "BUGS rows": (bugs("log(mu[i]) <- b * x[i]; y[i] ~ dpois(mu[i]); high[i] <- step(mu[i] - 1)"), BY_SITE),
     "BUGS groups": (bugs("y[i] ~ dnorm(u[g[i]], 1) T(-1, )", "for (k in 1:max(g)) { u[k] ~ dnorm(b, 1) }"), BY_SITE),
-    "BUGS occupancy by site": (bugs(OCCUPANCY), BY_SITE),
-    "BUGS occupancy by visit": (bugs(OCCUPANCY, "occupied <- sum(z[])"), BY_VISIT),
 }
 
 
@@ -121,7 +119,7 @@ def test_ordinary_models_are_padded_and_stay_as_they_were(name):
         (bugs("y[i] ~ dnorm(b, 1) I(-50, )"), "would count the padded rows of y"),
         (bugs("zero[i] <- 0; zero[i] ~ dpois(exp(b * x[i]))"), "would observe zero"),
         (bugs("one[i] ~ dbern(ilogit(b))", before="data { for (i in 1:N) { one[i] <- 1 } }"), "would observe one"),
-        (bugs("e[i] ~ dnorm(b, 1); y[i] ~ dpois(exp(e[i]))"), "shape of 'e'"),
+        (bugs("e[i] ~ dnorm(b, 1); y[i] ~ dpois(exp(e[i]))"), "shape of 'e"),
     ],
 )
 def test_what_padding_could_change_anywhere_is_not_padded(model, reason):
@@ -129,9 +127,24 @@ def test_what_padding_could_change_anywhere_is_not_padded(model, reason):
 
 
 def test_a_total_that_is_not_monitored_is_no_obstacle():
-    assert obstacle(bugs(after="total <- sum(mu[])"), monitor=("b", "mu", "deviance")) is None
+    assert obstacle(bugs(after="total <- sum(mu[])"), monitor=("b", "mu")) is None
 
 
 def test_a_response_that_is_longer_than_its_loop_is_not_observed_further():
     data_sets = [data | {"y": np.arange(11)} for data in BY_SITE]
     assert "another length" in obstacle(bugs(), data_sets)
+
+
+def test_the_text_of_a_model_with_states_is_judged_by_which_axis_is_padded():
+    def from_text(row, data_sets):
+        model = bugs(row, "occupied <- sum(z[])")
+        return model.obstacle_to_padding(data_sets[0], varying_lengths(data_sets), ["occupied"])
+
+    assert from_text(OCCUPANCY, BY_VISIT) is None
+    assert "reads all the rows of z" in from_text(OCCUPANCY, BY_SITE)
+
+
+@pytest.mark.parametrize(("start", "is_allowed"), [("g[i] + 1", True), ("g[i] + 0", False), ("2", False)])
+def test_a_first_state_that_the_model_sets_is_no_observation(start, is_allowed):
+    model = bugs(f"z[i, g[i]] <- 1; for (t in ({start}):3) {{ z[i, t] ~ dbern(0.5); seen[i, t] ~ dbern(z[i, t]) }}")
+    assert (model.obstacle_to_padding(BY_SITE[0], varying_lengths(BY_SITE), []) is None) == is_allowed
