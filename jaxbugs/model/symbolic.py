@@ -7,12 +7,12 @@ never shows either wrongly. An operation without a rule makes each output depend
 import functools
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import JaxprEqn
+from jax.extend.core import Jaxpr, JaxprEqn
 
 from jaxbugs.model import cells as symbolic
 from jaxbugs.model.cells import Cells, combine, equals, fold, is_nan, is_settled, known, places, symbols
@@ -33,8 +33,12 @@ from jaxbugs.model.walker import (
 )
 
 _LONGEST_SCAN = 2000  # that is followed turn by turn
-# These loops run until every cell has finished, and further turns leave a finished cell as it is.
-_CELLWISE_LOOPS = (OWN_SOURCE, os.path.join(JAX_SOURCE, "_src", "random"))
+# The loops here that scan no array work cell by cell, and further turns leave a finished cell as it is.
+_CELLWISE_LOOPS = (
+    os.path.join(OWN_SOURCE, "model", "distributions"),
+    os.path.join(OWN_SOURCE, "latent", "abundance"),
+    os.path.join(JAX_SOURCE, "_src", "random"),
+)
 
 # Enough to work out masks and indices.
 _EXACT: dict[str, Callable[..., Any]] = {
@@ -144,9 +148,12 @@ class Symbolic(Interpreter[Cells]):
 
     def _scan(self, equation: JaxprEqn, operands: list[Cells]) -> list[Cells] | None:
         params = equation.params
+        fixed, carry, scanned = scan_operands(equation, operands)
+        is_iteration = not scanned and len(carry) == len(equation.outvars)
+        if is_iteration and source_file(params["jaxpr"]).startswith(_CELLWISE_LOOPS):
+            return self._iterate(("turns", params["length"]), params["jaxpr"], fixed, carry)
         if not 0 < params["length"] <= _LONGEST_SCAN:
             return None
-        fixed, carry, scanned = scan_operands(equation, operands)
         order = -1 if params["reverse"] else 1
         rows = []
         for turn in range(params["length"])[::order]:
@@ -160,9 +167,13 @@ class Symbolic(Interpreter[Cells]):
         if not source_file(body).startswith(_CELLWISE_LOOPS):
             return None
         _, fixed, carry = while_operands(equation, operands)
+        return self._iterate("until finished", body, fixed, carry)
+
+    def _iterate(self, turns: Hashable, body: Jaxpr, fixed: list[Cells], carry: list[Cells]) -> list[Cells]:
+        """A loop in which each cell goes its own way, so that a few turns show all that it will ever read."""
         for _ in range(len(carry)):  # enough for each part of the carry to reach every other
-            carry = self.run(body, [*fixed, *(combine("turn", cells) for cells in carry)])
-        return [combine("turn", cells) for cells in carry]
+            carry = self.run(body, [*fixed, *(combine(turns, cells) for cells in carry)])
+        return [combine(turns, cells) for cells in carry]
 
 
 def opaque(equation: JaxprEqn, operands: list[Cells]) -> list[Cells]:

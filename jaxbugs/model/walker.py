@@ -20,12 +20,13 @@ _CALLS = CUSTOM_RULES | {"jit", "remat2", "eval_jaxpr"}
 
 # Each cell of the output depends on the same cell of each operand, and on no other.
 ELEMENTWISE = frozenset(
-    """abs acos acosh add add_any and asin asinh atan atan2 atanh bessel_i0e bessel_i1e bitcast_convert_type cbrt ceil
-    clamp convert_element_type copy cos cosh digamma div eq erf erf_inv erfc exp exp2 expm1 floor ge gt igamma
-    igamma_grad_a igammac integer_pow is_finite le lgamma log log1p log2 logistic lt max min mul name ne neg nextafter
-    not one_minus_square or polygamma pow random_fold_in random_gamma random_seed regularized_incomplete_beta rem round
-    rsqrt select_n shift_left shift_right_arithmetic shift_right_logical sign sin sinh sqrt square stage stop_gradient
-    sub tan tanh xor zeta""".split()  # noqa: SIM905
+    """abs acos acosh acospi add add_any and asin asinh asinpi atan atan2 atan2pi atanh atanpi bessel_i0e bessel_i1e
+    bitcast_convert_type cbrt ceil clamp convert_element_type copy cos cosh cospi digamma div eq eq_to erf erf_inv
+    erfc exp exp2 exp2m1 expm1 floor fma fmuladd ge gt igamma igamma_grad_a igammac integer_pow is_finite le le_to
+    lgamma log log1p log2 log2p1 logistic lt lt_to max min mul name ne neg nextafter not one_minus_square or
+    polygamma polynomial pow random_fold_in random_gamma random_seed reduce_precision regularized_incomplete_beta
+    rem round rsqrt select_n shift_left shift_right_arithmetic shift_right_logical sign sin sinh sinpi sqrt square
+    stage stop_gradient sub tan tanh tanpi xor zeta""".split()  # noqa: SIM905
 )
 
 

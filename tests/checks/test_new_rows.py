@@ -7,6 +7,7 @@ import pytest
 
 import jaxbugs as jb
 from jaxbugs import checks, dist
+from jaxbugs.checks.new_rows import lay_out
 from jaxbugs.checks.posterior import Posterior
 
 X = np.array([3.0, 1, 4, 1, 5, 9])
@@ -86,3 +87,11 @@ def test_the_rows_of_a_square_table_are_found_where_the_covariate_goes():
     model = python(lambda p, data: data["x"][None, :] * data["w"][:, None])
     found = predict(model, {"x": [0.0, 7.0]}, DATA | {"y": np.ones((6, 6))})
     np.testing.assert_allclose(found, np.tile([0, 7], (6, 1)))
+
+
+@pytest.mark.parametrize("base", [dist.Poisson, dist.Normal])
+def test_the_loops_inside_a_distribution_keep_the_rows_apart(base):
+    model = jb.Model({"b": dist.Normal()}, likelihood=lambda p, data: {"y": dist.Truncated(base(data["x"]), 1)})
+    posterior = Posterior(model.bind(DATA), {"b": np.zeros(8)}, seed=0)
+    plan = lay_out(posterior, "y", {"x": [1.0]}, ()).plan
+    assert plan.axis == 0 and not plan.summaries
