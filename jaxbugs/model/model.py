@@ -128,6 +128,7 @@ class Model:
 
     def index_names(self) -> list[str]:
         """The names that its text uses as indices. A model in Python has no text."""
+        return []
 
     # A compiled model folds data into constants, so these three answer from its text what no trace can show.
 
