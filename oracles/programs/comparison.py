@@ -191,6 +191,7 @@ def compare(programs: Sequence[Program], xla_every: int) -> Iterator[Verdict]:
 
     One program in `xla_every` is run by XLA, and also goes through `explain(at=)`. NumPy runs the others.
     """
+    programs = [program.with_arrays() for program in programs]
     answers = ask_jags(programs) if has_rjags() else [None] * len(programs)
     for number, (program, answer) in enumerate(zip(programs, answers, strict=True)):
         with compiled.without_disk_cache():

@@ -25,6 +25,13 @@ class Program(NamedTuple):
     data: dict[str, Any]
     state: dict[str, Any]  # every unobserved stochastic cell, with NaN in the others
 
+    def with_arrays(self) -> "Program":
+        """For one that was written with lists."""
+        return self._replace(
+            data={name: np.asarray(values, float) for name, values in self.data.items()},
+            state={name: np.asarray(values, float) for name, values in self.state.items()},
+        )
+
     def as_source(self) -> str:
         """Python that makes it again, given `NA = np.nan`."""
 

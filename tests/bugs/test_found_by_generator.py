@@ -1,0 +1,30 @@
+"""Programs on which the compiler was once wrong. `python -m bench programs` prints a failure in this form.
+
+Cut a new one down to what fails, and name it for its fault. The right values come from the interpreter and from JAGS.
+"""
+
+import numpy as np
+import pytest
+
+from oracles.programs.comparison import compare
+from oracles.programs.generator import Program
+
+NA = np.nan
+PROGRAMS = {
+    "a ragged product of cells that are all alike": Program(
+        """model {
+          s ~ dunif(0, 1)
+          for (t in 1:3) { phi[t] <- s }
+          for (t in 1:3) { q[t] <- prod(phi[1:t]) }
+          for (t in 1:3) { y[t] ~ dbin(q[4 - t], 10) }
+        }""",
+        data={"y": [1, 3, 6]},
+        state={"s": 0.6},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_compiler_agrees(name):
+    [verdict] = compare([PROGRAMS[name]], xla_every=1)
+    assert not verdict.disagreements
