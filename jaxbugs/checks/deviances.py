@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxbugs.checks.posterior import Draw, Fitted, Posterior, posterior_of
 from jaxbugs.checks.replicates import replicated_terms
 from jaxbugs.errors import InputError, unknown_name
 from jaxbugs.model import density
 from jaxbugs.model.model import SAMPLED
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Structure
 
 PENALTIES = ("plug_in", "plummer", "half_variance")

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jax import Array
 
 from jaxbugs.checks.groups import By, find_groups
 from jaxbugs.checks.posterior import Draw, Fitted, Posterior, posterior_of
@@ -16,7 +17,6 @@ from jaxbugs.checks.streaming import Largest, LogSum, Moments, reduce_draws
 from jaxbugs.errors import InputError, element_label, listing
 from jaxbugs.memory import require_memory
 from jaxbugs.model import density
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Structure
 
 _WAIC_LIMIT = 0.4  # on a unit's penalty

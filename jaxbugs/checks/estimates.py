@@ -8,6 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jax import Array
 
 from jaxbugs.checks.optimum import Maximiser, Objective, Optimum, maximiser
 from jaxbugs.checks.posterior import Posterior
@@ -17,7 +18,6 @@ from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel, bind
 from jaxbugs.model.factors import Labeller
 from jaxbugs.model.model import Model, Values
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.sampling.starts import scattered_starts
 
@@ -109,7 +109,7 @@ def huber(model: Model, data: Any, *, delta: float = 1.345, seed: int = 0) -> Es
 def _huber_height(structure: Structure, arrays: Arrays, p: Values, delta: float) -> Array:
     import optax
 
-    total: Array = 0.0
+    total = jnp.zeros(())
     for name, term in density.terms(structure, arrays, p).items():
         if term.distribution is None or not hasattr(term.distribution, "standardise"):
             raise InputError(f"A Huber fit needs {name!r} to have a location and a scale, as dist.Normal does.")

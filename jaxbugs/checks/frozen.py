@@ -12,11 +12,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.extend.core import Jaxpr, JaxprEqn
 
 from jaxbugs.model.cells import Cells, is_marked, symbols
 from jaxbugs.model.distributions.base import Distribution
-from jaxbugs.model.special import Array
 from jaxbugs.model.symbolic import Symbolic
 from jaxbugs.model.walker import Atom, Evaluator, Interpreter
 

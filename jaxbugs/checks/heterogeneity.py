@@ -59,7 +59,8 @@ def heterogeneity(posterior: Posterior, name: str, by: By) -> list[PValue]:
         for statistic, mask in counted.items():
             spread = sites[title].spread(totals, mask)
             counter = Counter(statistic, count, groups, by)
-            counter.add(*np.broadcast_arrays(spread[:1], spread[1:]), slice(0, count))
+            of_observed, of_replicates = np.broadcast_arrays(spread[:1], spread[1:])
+            counter.add(of_observed, of_replicates, slice(0, count))
             result = counter.result([])
             results.append(replace(result, misfit=result.value < MISFIT / len(ways)))
     return results

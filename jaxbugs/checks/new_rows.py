@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.extend.core import Jaxpr
 
 from jaxbugs.checks.frozen import Summaries, draw_from, follow_rows, law_of, with_summaries_held
@@ -17,7 +18,6 @@ from jaxbugs.model import density
 from jaxbugs.model.binding import bind
 from jaxbugs.model.cells import Cells, combine, is_marked, known, marked, symbols
 from jaxbugs.model.factors import encode
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.supports import Shape
 from jaxbugs.model.validation import check_indices

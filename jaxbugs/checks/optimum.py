@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel
 from jaxbugs.model.model import Values
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 
 Objective = Callable[..., Array]  # (structure, arrays, p, *options) to the height

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxbugs.checks.groups import By, Groups, find_groups, labelled, require_axis
 from jaxbugs.checks.posterior import Fitted, Posterior, posterior_of
@@ -14,7 +15,6 @@ from jaxbugs.checks.quantities import names_read
 from jaxbugs.checks.replicates import replicated_cells
 from jaxbugs.checks.statistics import built_in, takes_mean
 from jaxbugs.errors import InputError
-from jaxbugs.model.special import Array
 from jaxbugs.model.values import Lookup, is_text
 
 MISFIT = 0.025  # in either tail

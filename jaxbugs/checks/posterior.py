@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
 from jaxbugs.errors import InputError, ReliabilityWarning, listing, require_count, unknown_name
 from jaxbugs.model.binding import BoundModel, bind
 from jaxbugs.model.model import SAMPLED, SUMMED, Request, Values
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.results.fit import Fit
 from jaxbugs.results.identity import model_of, require_same_model

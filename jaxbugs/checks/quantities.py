@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
 from jaxbugs.checks.posterior import posterior_of, stream_seed
 from jaxbugs.checks.replicates import derived_nodes
@@ -14,7 +15,6 @@ from jaxbugs.model import model
 from jaxbugs.model.binding import bind
 from jaxbugs.model.factors import Codes, with_codes
 from jaxbugs.model.model import Values
-from jaxbugs.model.special import Array
 from jaxbugs.model.values import Lookup
 from jaxbugs.results.fit import Fit
 

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxbugs.checks.posterior import Draw, Fitted, Posterior, posterior_of
 from jaxbugs.errors import InputError, require_count
@@ -14,7 +15,6 @@ from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel, bind
 from jaxbugs.model.likelihood import Term
 from jaxbugs.model.model import Model, Request, Values, derive
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.supports import Shape
 from jaxbugs.model.values import Data, require_numbers

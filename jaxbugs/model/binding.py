@@ -7,13 +7,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from jaxbugs.errors import InputError
 from jaxbugs.model import density
 from jaxbugs.model.factors import Factors, look_alikes, with_codes
 from jaxbugs.model.gaps import fill_missing_inputs
 from jaxbugs.model.model import Model, Request, Values
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.tracing import outline
 from jaxbugs.model.validation import check_indices, check_observed

@@ -5,14 +5,14 @@ likelihood below it. The sampler moves z, where x = (t m + h) / (t + J) + z / sq
 the posterior unchanged; good ones make z nearly standard normal whatever m and t are.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from jaxbugs.model.distributions.base import Distribution
 from jaxbugs.model.distributions.multivariate import Elliptical
-from jaxbugs.model.special import Array
 
 
 class Centring(NamedTuple):
@@ -59,7 +59,7 @@ def _recentre_vectors(prior: Elliptical, centring: Centring, given: Array, inver
     length = prior.shape[-1]
     columns = jnp.broadcast_to(prior.factor(), (*prior.shape, length)).reshape(-1, length, length).transpose(2, 0, 1)
 
-    def component(locs: Array, inputs: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+    def component(locs: Array, inputs: tuple[Array, ...]) -> tuple[Array, Any]:
         index, column, shift, information, cells = inputs
         loc, scale = locs[:, index], column[:, index]
         part = Centring(centring.prior_weight, shift, information)

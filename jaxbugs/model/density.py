@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from jaxbugs.model.centring import Centring, recentre
 from jaxbugs.model.likelihood import Term, make_term
 from jaxbugs.model.model import Values
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Block, Structure
 
 _EDGE = 9.0  # a value on the edge of its support moves in by about 1e-4
@@ -23,7 +23,7 @@ class Unpacked(NamedTuple):
 
 
 def unpack(
-    structure: Structure, arrays: Arrays, position: Array, centring: Centring | None = None, nudge: Array = None
+    structure: Structure, arrays: Arrays, position: Array, centring: Centring | None = None, nudge: Array | None = None
 ) -> Unpacked:
     """The parameters at a position.
 
@@ -38,7 +38,8 @@ def unpack(
     parts = dict(zip(order, jax.lax.split(jnp.asarray(position), sizes), strict=True))
     for name, block in structure.blocks.items():
         support, prior, _ = structure.model.declare(name, unpacked.values, data)
-        flat, log_jacobian = parts[name], 0.0
+        flat = parts[name]
+        log_jacobian: Array | float = 0.0
         if prior and centring and block.centring_span:
             flat, log_jacobian = recentre(prior, _part(centring, block), flat)
         free = flat.reshape(block.free_shape)
@@ -56,7 +57,7 @@ def terms(structure: Structure, arrays: Arrays, p: Values) -> dict[str, Term]:
 
 
 def log_likelihood(structure: Structure, arrays: Arrays, p: Values) -> Array:
-    return sum(jnp.sum(term.pointwise) for term in terms(structure, arrays, p).values())
+    return jnp.asarray(sum(jnp.sum(term.pointwise) for term in terms(structure, arrays, p).values()), float)
 
 
 def _beyond_priors(structure: Structure, arrays: Arrays, p: Values) -> Array:
@@ -64,7 +65,7 @@ def _beyond_priors(structure: Structure, arrays: Arrays, p: Values) -> Array:
 
 
 def free_log_prob(
-    structure: Structure, arrays: Arrays, position: Array, centring: Centring | None = None, nudge: Array = None
+    structure: Structure, arrays: Arrays, position: Array, centring: Centring | None = None, nudge: Array | None = None
 ) -> Array:
     unpacked = unpack(structure, arrays, position, centring, nudge)
     return jnp.asarray(sum(unpacked.log_priors.values()) + _beyond_priors(structure, arrays, unpacked.values), float)
@@ -79,7 +80,7 @@ def natural_log_prob(structure: Structure, arrays: Arrays, p: Values) -> Array:
     return total
 
 
-def pack(structure: Structure, arrays: Arrays, p: Values, fallback: Array = None) -> Array:
+def pack(structure: Structure, arrays: Arrays, p: Values, fallback: Array | None = None) -> Array:
     """The position of the parameters `p`, taking any that are left out, or NaN, from the position `fallback`."""
     values: dict[str, Array] = {}
     free = {}

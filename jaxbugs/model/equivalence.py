@@ -14,7 +14,7 @@ from jaxbugs.model.graph import PARAMETERS, input_label, observed_label
 from jaxbugs.model.structure import Structure
 from jaxbugs.model.supports import Shape
 from jaxbugs.model.symbolic import Symbolic, opaque
-from jaxbugs.model.walker import derivative_of, has_foreign_rule, shape_of
+from jaxbugs.model.walker import derivative_of, dtype_of, has_foreign_rule, shape_of
 
 # Their slopes are finite wherever their operands are.
 _TAME = frozenset("abs add convert_element_type cos max min mul name neg select_n sin stop_gradient sub".split())  # noqa: SIM905
@@ -92,7 +92,7 @@ class _Differentiated(Symbolic):
 
     def elementwise(self, equation: JaxprEqn, operands: list[Cells]) -> Cells:
         result = super().elementwise(equation, operands)
-        is_real = equation.outvars[0].aval.dtype.kind == "f"
+        is_real = dtype_of(equation.outvars[0]).kind == "f"
         if is_real and equation.primitive.name not in _TAME and not self.in_distribution:
             self.steep.append(result["term"][is_marked(result)])
         return result

@@ -12,9 +12,9 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 from jax.extend.core import Jaxpr, JaxprEqn
 
-from jaxbugs.model.special import Array
 from jaxbugs.model.walker import CUSTOM_RULES, JAX_SOURCE, OWN_SOURCE, Atom, Interpreter, called_jaxpr
 
 _LIBRARIES = (OWN_SOURCE, JAX_SOURCE, *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from jaxbugs.errors import InputError, listing
-from jaxbugs.model.special import Array
 from jaxbugs.model.walker import (
     Atom,
     Dependence,
     Evaluator,
     Interpreter,
+    dtype_of,
     needed_for,
     nested,
     primitives_of,
@@ -123,7 +124,7 @@ class Graph:
 
     def evaluate(self, variables: Sequence[Any], inputs: dict[str, Array]) -> list[Array]:
         """The values of some intermediate variables. Inputs that they do not need may be left out."""
-        arguments = [inputs.get(label, np.zeros(shape_of(v), v.aval.dtype)) for v, label in self.labels.items()]
+        arguments = [inputs.get(label, np.zeros(shape_of(v), dtype_of(v))) for v, label in self.labels.items()]
         return Evaluator().run(self.jaxpr, arguments, variables)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+from jax import Array
 
 from jaxbugs.errors import InputError, unknown_name
 from jaxbugs.model.distributions.base import Distribution
 from jaxbugs.model.distributions.foreign import as_distribution
-from jaxbugs.model.special import Array
 from jaxbugs.model.values import require_numbers
 
 
@@ -16,7 +16,7 @@ class Term(NamedTuple):
     """A likelihood has a unit: one event of its distribution, or one cell of its array of log-likelihoods."""
 
     distribution: Distribution | None  # shaped like the observations; None for bare log-likelihoods
-    values: Array  # the observations, or None if the entry names none
+    values: Array | None  # the observations, if the entry names any
     present: Array  # for each unit, whether it was observed
     pointwise: Array  # for each unit, its log-likelihood: 0 where it is missing
 

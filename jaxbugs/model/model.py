@@ -6,12 +6,12 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
+from jax import Array
 
 from jaxbugs.errors import InputError
 from jaxbugs.model.distributions.base import Distribution
 from jaxbugs.model.distributions.foreign import as_distribution
 from jaxbugs.model.factors import Factors
-from jaxbugs.model.special import Array
 from jaxbugs.model.supports import Support
 from jaxbugs.model.values import Data, Lookup
 
@@ -165,7 +165,7 @@ class Model:
 
     def extra_log_density(self, p: Values, data: Values) -> Array:
         if self.log_density is None:
-            return 0.0
+            return jnp.zeros(())
         total = self.log_density(Lookup("parameter", p), data)
         if total is None or jnp.shape(total) != ():
             found = "nothing" if total is None else f"shape {jnp.shape(total)}"

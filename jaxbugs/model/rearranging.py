@@ -122,6 +122,22 @@ def _scatter(equation: JaxprEqn, table: Cells, indices: Cells, updates: Cells) -
     return result.reshape(table.shape)
 
 
+def _reverse(equation: JaxprEqn, operand: Cells) -> Cells:
+    return np.flip(operand, equation.params["dimensions"])
+
+
+def _tile(equation: JaxprEqn, operand: Cells) -> Cells:
+    return np.tile(operand, equation.params["reps"])
+
+
+def _transpose(equation: JaxprEqn, operand: Cells) -> Cells:
+    return operand.transpose(equation.params["permutation"])
+
+
+def _unstack(equation: JaxprEqn, operand: Cells) -> list[Cells]:
+    return list(np.unstack(operand, axis=equation.params["axis"]))
+
+
 REARRANGEMENTS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("scatter", "scatter-add", "scatter-mul", "scatter-min", "scatter-max"), _scatter),
     "broadcast_in_dim": _broadcast,
@@ -132,12 +148,12 @@ REARRANGEMENTS: dict[str, Callable[..., Any]] = {
     "gather": _gather,
     "pad": _pad,
     "reshape": _reshape,
-    "rev": lambda equation, operand: np.flip(operand, equation.params["dimensions"]),
+    "rev": _reverse,
     "slice": _slice,
     "split": _split,
     "squeeze": _reshape,
     "stack": lambda equation, *parts: np.stack(parts, equation.params["axis"]),
-    "tile": lambda equation, operand: np.tile(operand, equation.params["reps"]),
-    "transpose": lambda equation, operand: operand.transpose(equation.params["permutation"]),
-    "unstack": lambda equation, operand: list(np.unstack(operand, axis=equation.params["axis"])),
+    "tile": _tile,
+    "transpose": _transpose,
+    "unstack": _unstack,
 }

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax import Array
 
 from jaxbugs.model.factors import Factors
 from jaxbugs.model.graph import Graph
 from jaxbugs.model.model import SAMPLED, SUMMED, Model, Values
-from jaxbugs.model.special import Array
 from jaxbugs.model.supports import Shape, Support
 from jaxbugs.model.values import Lookup
 from jaxbugs.model.walker import Atom

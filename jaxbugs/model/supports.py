@@ -6,9 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 
 from jaxbugs.errors import InputError, first_offender
-from jaxbugs.model.special import Array, as_float, is_traced, namespace, sigmoid, softplus
+from jaxbugs.model.special import as_float, is_traced, namespace, sigmoid, softplus
 
 type Shape = tuple[int, ...]
 type ShapeLike = int | tuple[int, ...] | list[int]
@@ -43,7 +45,7 @@ class Support:
         return free
 
     def log_jacobian(self, free: Array) -> Array:
-        return 0.0
+        return jnp.zeros(())
 
     def unconstrain(self, value: Array) -> Array:
         """The inverse of `constrain`: infinite on the edge of the set."""
@@ -61,7 +63,9 @@ class Support:
 class Interval(Support):
     """Numbers between two bounds, either of which may be absent."""
 
-    def __init__(self, lower: Array = None, upper: Array = None, shape: ShapeLike | None = None) -> None:
+    def __init__(
+        self, lower: ArrayLike | None = None, upper: ArrayLike | None = None, shape: ShapeLike | None = None
+    ) -> None:
         self.lower, self.upper = as_bound(lower), as_bound(upper)
         shapes = [bound.shape for bound in (self.lower, self.upper) if bound is not None]
         super().__init__(np.broadcast_shapes(*shapes) if shape is None else shape)
@@ -88,7 +92,7 @@ class Interval(Support):
 
     def log_jacobian(self, free: Array) -> Array:
         if self.lower is None or self.upper is None:
-            return 0.0 if self.lower is self.upper else jnp.sum(free)
+            return jnp.zeros(()) if self.lower is self.upper else jnp.sum(free)
         return jnp.sum(jnp.log(self.upper - self.lower) + free - 2 * softplus(free))
 
     def unconstrain(self, value: Array) -> Array:
@@ -109,7 +113,9 @@ class Integers(Interval):
 
     is_discrete = True
 
-    def __init__(self, lower: Array, upper: Array, shape: ShapeLike, fractions: bool = False) -> None:
+    def __init__(
+        self, lower: ArrayLike | None, upper: ArrayLike | None, shape: ShapeLike, fractions: bool = False
+    ) -> None:
         super().__init__(lower, upper, shape)
         self.fractions = fractions
 
@@ -125,7 +131,7 @@ class CountVectors(Support):
     is_discrete = True
     description = "a vector of whole, non-negative counts that sum to the total"
 
-    def __init__(self, total: Array, shape: ShapeLike) -> None:
+    def __init__(self, total: ArrayLike, shape: ShapeLike) -> None:
         super().__init__(shape)
         self.total = total
 
@@ -272,7 +278,7 @@ class Correlation(Covariance):
         return super().contains(value) & (abs(diagonal - 1) < _TOLERANCE).all(-1)
 
 
-def as_bound(value: Array) -> Array:
+def as_bound(value: ArrayLike | None) -> Any:
     """A bound as an array, or None where it is absent or infinite throughout."""
     if value is None:
         return None
@@ -295,7 +301,7 @@ def positive(shape: ShapeLike = ()) -> Support:
     return Interval(0.0, None, shape)
 
 
-def interval(lower: Array = None, upper: Array = None, shape: ShapeLike | None = None) -> Support:
+def interval(lower: ArrayLike | None = None, upper: ArrayLike | None = None, shape: ShapeLike | None = None) -> Support:
     """Numbers between `lower` and `upper`. Leave a bound out for a half-line."""
     return Interval(lower, upper, shape)
 

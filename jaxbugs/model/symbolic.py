@@ -12,6 +12,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 from jax.extend.core import Jaxpr, JaxprEqn
 
 from jaxbugs.model import cells as symbolic
@@ -19,13 +20,13 @@ from jaxbugs.model.cells import Cells, combine, equals, fold, is_nan, is_settled
 from jaxbugs.model.fingerprint import describe, describe_operation
 from jaxbugs.model.graph import DISTRIBUTION, Graph, makes_parameter
 from jaxbugs.model.rearranging import REARRANGEMENTS
-from jaxbugs.model.special import Array
 from jaxbugs.model.walker import (
     ELEMENTWISE,
     JAX_SOURCE,
     OWN_SOURCE,
     Atom,
     Interpreter,
+    dtype_of,
     scan_operands,
     shape_of,
     source_file,
@@ -92,7 +93,7 @@ class Symbolic(Interpreter[Cells]):
         return self.run(graph.jaxpr, arguments, wanted)
 
     def constant(self, value: Array, atom: Atom) -> Cells:
-        if _is_exact(atom.aval.dtype):
+        if _is_exact(dtype_of(atom)):
             return known(value)
         return symbols(describe(value), shape_of(atom))
 
@@ -119,7 +120,7 @@ class Symbolic(Interpreter[Cells]):
         return outputs if equation.primitive.multiple_results else [outputs]
 
     def elementwise(self, equation: JaxprEqn, operands: list[Cells]) -> Cells:
-        kind, dtype = equation.primitive.name, equation.outvars[0].aval.dtype
+        kind, dtype = equation.primitive.name, dtype_of(equation.outvars[0])
         result = combine((kind, str(dtype), str(equation.params)), *operands)
         if kind == "select_n":
             for choice, case in enumerate(operands[1:]):
@@ -203,7 +204,7 @@ def _where(condition: np.ndarray, yes: Cells, no: Cells) -> Cells:
 def _reduce(equation: JaxprEqn, operand: Cells) -> Cells | None:
     kind, axes = equation.primitive.name, equation.params["axes"]
     function, identity, ignores_repeats = _REDUCTIONS[kind]
-    dtype, shape = equation.outvars[0].aval.dtype, shape_of(equation.outvars[0])
+    dtype, shape = dtype_of(equation.outvars[0]), shape_of(equation.outvars[0])
     if kind in ("reduce_and", "reduce_or") and dtype != np.bool_:
         return None
     count = math.prod(operand.shape[axis] for axis in axes)

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 from jax.extend.core import Jaxpr
 
@@ -23,7 +24,7 @@ from jaxbugs.model.graph import DISTRIBUTION, PARAMETERS, Graph, input_label, ob
 from jaxbugs.model.indexing import find_factors
 from jaxbugs.model.likelihood import make_term
 from jaxbugs.model.model import Model, derive
-from jaxbugs.model.special import Array, is_traced
+from jaxbugs.model.special import is_traced
 from jaxbugs.model.structure import Block, Observed, Structure
 from jaxbugs.model.supports import Integers, Interval, Shape, Support
 from jaxbugs.model.values import Lookup, is_text, levels_entry
@@ -169,7 +170,7 @@ def _programs_beside(
     def gradient(outputs: slice) -> Callable[..., Array]:
         return jax.grad(lambda *inputs: sum((jnp.sum(output) for output in run(*inputs)[outputs]), 0.0))
 
-    def of_foreign(method: Callable[[Distribution], Array]) -> Callable[..., list[Array]]:
+    def of_foreign(method: Callable[[Distribution], Array | None]) -> Callable[..., list[Array]]:
         def function(*inputs: Any) -> list[Array]:
             run(*inputs)
             return [method(distribution) for distribution in found["distributions"] if _is_foreign(distribution)]
@@ -194,7 +195,7 @@ def _is_foreign(part: Any) -> bool:
     return not is_ours or any(map(_is_foreign, vars(part).values()))
 
 
-def _mean_if_any(distribution: Distribution) -> Array:
+def _mean_if_any(distribution: Distribution) -> Array | None:
     try:
         return distribution.mean
     except (InputError, NotImplementedError):

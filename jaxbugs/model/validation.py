@@ -6,11 +6,11 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxbugs.errors import InputError, first_offender
 from jaxbugs.model import density
 from jaxbugs.model.graph import IndexUse, input_label, refuse_bad_index
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.supports import Integers
 
@@ -72,7 +72,7 @@ def explain_infinite(structure: Structure, arrays: Arrays, position: np.ndarray)
         if np.any(bad := ~np.isfinite(term.pointwise)):
             if term.distribution is None:
                 return f"{at(name)}The log-likelihood {offender(name, term.pointwise, bad)}."
-            if np.any(outside := bad & ~term.distribution.support.contains(term.values)):
+            if np.any(outside := bad & ~term.distribution.support.contains(jnp.asarray(term.values))):
                 found, support = offender(name, term.values, outside), term.distribution.support
                 family = structure.observed[name].family
                 return f"{at(name)}{found}, but a {family} observation must be {support.description}."

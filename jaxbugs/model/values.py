@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from jax import Array
 
 from jaxbugs.errors import InputError, unknown_name
-from jaxbugs.model.special import Array
 
 Data = dict[str, np.ndarray]
 

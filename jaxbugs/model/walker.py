@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
+from jax import Array
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params, primal_dtype_to_tangent_dtype
-
-from jaxbugs.model.special import Array
 
 type Atom = Var | Literal
 
@@ -69,8 +69,11 @@ class Interpreter[Value]:
         return [self.constant(atom.val, atom) if isinstance(atom, Literal) else values[atom] for atom in atoms]
 
 
-class Evaluator(Interpreter[Array]):
-    """Computes the values themselves. Calls stay whole, and so keep their derivative rules."""
+class Evaluator(Interpreter[Any]):
+    """Computes the values themselves. Calls stay whole, and so keep their derivative rules.
+
+    A value is an array, a tracer or a literal, or None for an input that the equations at hand do not read.
+    """
 
     def constant(self, value: Array, atom: Atom) -> Array:
         return value
@@ -135,6 +138,11 @@ def shape_of(atom: Atom) -> tuple[int, ...]:
     return getattr(atom.aval, "shape", ())
 
 
+def dtype_of(atom: Atom) -> np.dtype:
+    assert isinstance(atom.aval, jax.core.ShapedArray)
+    return atom.aval.dtype
+
+
 def variables_among(atoms: Iterable[Atom]) -> list[Var]:
     return [atom for atom in atoms if not isinstance(atom, Literal)]
 
@@ -186,7 +194,7 @@ def derivative_of(equation: JaxprEqn) -> Jaxpr | None:
     def function(*operands: Array) -> list[Array]:
         return list(Evaluator().step(equation, list(operands)))
 
-    operands = [jax.ShapeDtypeStruct(shape_of(atom), atom.aval.dtype) for atom in equation.invars]
+    operands = [jax.ShapeDtypeStruct(shape_of(atom), dtype_of(atom)) for atom in equation.invars]
     tangents = [jax.ShapeDtypeStruct(own.shape, primal_dtype_to_tangent_dtype(own.dtype)) for own in operands]
     try:
         return jax.make_jaxpr(lambda *pair: jax.jvp(function, *pair))(operands, tangents)

@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxbugs.errors import listing
 from jaxbugs.model import density
@@ -19,7 +20,6 @@ from jaxbugs.model.binding import BoundModel, bind
 from jaxbugs.model.centring import Centring
 from jaxbugs.model.graph import Graph
 from jaxbugs.model.model import INTERNAL, SAMPLED, Model, Request, Values, derive
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.results.fit import Fit
 

@@ -7,9 +7,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 
 from jaxbugs.errors import InputError, first_offender
-from jaxbugs.model.special import Array, as_float, is_traced, log1mexp, namespace
+from jaxbugs.model.special import as_float, is_traced, log1mexp, namespace
 from jaxbugs.model.supports import Interval, Shape, ShapeLike, Support, as_shape, broadcasts_to
 
 
@@ -17,7 +19,7 @@ class Domain(NamedTuple):
     """The values that an argument may take. `holds` gives one truth value for each event of `event_ndim` axes."""
 
     description: str
-    holds: Callable[[Array], Array] | None
+    holds: Callable[[Array], Array | bool] | None
     event_ndim: int = 0
 
 
@@ -41,7 +43,7 @@ class Distribution:
     event_ndim = 0
     allows_gaps = False  # an event may be partly missing, and `log_prob` then sees its NaN
 
-    def __init__(self, shape: ShapeLike | None = None, event_shape: Shape = (), **arguments: Array) -> None:
+    def __init__(self, shape: ShapeLike | None = None, event_shape: Shape = (), **arguments: ArrayLike | None) -> None:
         self.arguments = {name: as_float(value) for name, value in arguments.items() if value is not None}
         kind = type(self).__name__
         batches = []
@@ -103,7 +105,7 @@ class Distribution:
                 detached.arguments[name] = jnp.where(cells, jax.lax.stop_gradient(value), value)
         return detached
 
-    def log_prob(self, value: Array) -> Array:
+    def log_prob(self, value: ArrayLike) -> Array:
         """The log density of each event, constants included; -inf outside the support or for invalid arguments."""
         value = jnp.asarray(value, dtype=float)
         support = self.support
@@ -126,18 +128,18 @@ class Distribution:
     def mean(self) -> Array:
         return jnp.broadcast_to(self._mean(), self.shape)
 
-    def log_cdf(self, value: Array) -> Array:
+    def log_cdf(self, value: ArrayLike) -> Array:
         """log P(X <= value)."""
         return self._tail(self._log_cdf, value, below=-jnp.inf, above=0.0)
 
-    def log_sf(self, value: Array) -> Array:
+    def log_sf(self, value: ArrayLike) -> Array:
         """log P(X > value)."""
         return self._tail(self._log_sf, value, below=0.0, above=-jnp.inf)
 
-    def log_mass(self, lower: Array = None, upper: Array = None) -> Array:
+    def log_mass(self, lower: ArrayLike | None = None, upper: ArrayLike | None = None) -> Array:
         """log P(lower <= X <= upper): also the log-likelihood of an interval-censored value."""
         if lower is None:
-            return 0.0 if upper is None else self.log_cdf(upper)
+            return jnp.zeros(()) if upper is None else self.log_cdf(upper)
         lower = jnp.ceil(lower) - 1 if self.support.is_discrete else lower
         if upper is None:
             return self.log_sf(lower)
@@ -151,14 +153,14 @@ class Distribution:
         """Location and precision of a Gaussian like this distribution on the unconstrained scale, if there is one."""
         return None
 
-    def _valid(self) -> Array:
-        valid = True
+    def _valid(self) -> Array | bool:
+        valid: Array | bool = True
         for name, value in self.arguments.items():
             if (holds := self.domains[name].holds) and is_traced(value):
                 valid = valid & holds(value)
         return valid
 
-    def _tail(self, function: Callable[[Array], Array], value: Array, below: float, above: float) -> Array:
+    def _tail(self, function: Callable[[Array], Array], value: ArrayLike, below: float, above: float) -> Array:
         support = self.support
         lower, upper = (support.lower, support.upper) if isinstance(support, Interval) else (None, None)
         lower, upper = -np.inf if lower is None else lower, np.inf if upper is None else upper
@@ -176,7 +178,7 @@ class Distribution:
     def _sample(self, key: Array, shape: Shape) -> Array:
         raise NotImplementedError
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         raise NotImplementedError
 
     def _log_cdf(self, x: Array) -> Array:
@@ -186,11 +188,11 @@ class Distribution:
         raise InputError(f"{type(self).__name__} has no distribution function, so it cannot be truncated or censored.")
 
 
-def one_of(kind: str, **choices: Array) -> None:
+def one_of(kind: str, **choices: ArrayLike | None) -> None:
     """Insist that exactly one of several alternative arguments was given."""
     if sum(value is not None for value in choices.values()) != 1:
         raise InputError(f"{kind} takes exactly one of {', '.join(choices)}.")
 
 
-def event_shape_of(argument: Array, event_ndim: int) -> Shape:
+def event_shape_of(argument: ArrayLike, event_ndim: int) -> Shape:
     return as_float(argument).shape[-event_ndim:]

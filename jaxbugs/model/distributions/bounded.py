@@ -3,13 +3,14 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.scipy import special
+from jax.typing import ArrayLike
 
 from jaxbugs.model.distributions.base import POSITIVE, REAL, Distribution
 from jaxbugs.model.distributions.real_line import Cauchy, Normal
 from jaxbugs.model.distributions.variates import draw_gamma
 from jaxbugs.model.special import (
-    Array,
     as_float,
     beta_cdf,
     log_beta,
@@ -32,7 +33,7 @@ class HalfLine(Distribution):
 class Gamma(HalfLine):
     """Shape `concentration` and `rate`, so that the mean is their ratio."""
 
-    def __init__(self, concentration: Array, rate: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, concentration: ArrayLike, rate: ArrayLike = 1.0, *, shape: ShapeLike | None = None) -> None:
         super().__init__(shape, concentration=concentration, rate=rate)
 
     def stand_in(self) -> tuple[Array, Array]:
@@ -51,7 +52,7 @@ class Gamma(HalfLine):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return draw_gamma(key, self.concentration, shape) / self.rate
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.concentration / self.rate
 
     def _log_cdf(self, x: Array) -> Array:
@@ -64,14 +65,14 @@ class Gamma(HalfLine):
 class ChiSquared(Gamma):
     """The sum of `df` squared standard normals."""
 
-    def __init__(self, df: Array, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, df: ArrayLike, *, shape: ShapeLike | None = None) -> None:
         super().__init__(as_float(df) / 2, 0.5, shape=shape)
 
 
 class Exponential(HalfLine):
     """Mean 1 / `rate`."""
 
-    def __init__(self, rate: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, rate: ArrayLike = 1.0, *, shape: ShapeLike | None = None) -> None:
         super().__init__(shape, rate=rate)
 
     def _log_prob(self, x: Array) -> Array:
@@ -80,7 +81,7 @@ class Exponential(HalfLine):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return jax.random.exponential(key, shape) / self.rate
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return 1 / self.rate
 
     def _log_sf(self, x: Array) -> Array:
@@ -90,7 +91,7 @@ class Exponential(HalfLine):
 class Weibull(HalfLine):
     """Survival function exp(-(x / scale) ** concentration)."""
 
-    def __init__(self, concentration: Array, scale: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, concentration: ArrayLike, scale: ArrayLike = 1.0, *, shape: ShapeLike | None = None) -> None:
         super().__init__(shape, concentration=concentration, scale=scale)
 
     def _log_prob(self, x: Array) -> Array:
@@ -100,7 +101,7 @@ class Weibull(HalfLine):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return self.scale * jax.random.exponential(key, shape) ** (1 / self.concentration)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.scale * jnp.exp(log_gamma(1 + 1 / self.concentration))
 
     def _log_sf(self, x: Array) -> Array:
@@ -110,7 +111,7 @@ class Weibull(HalfLine):
 class LogNormal(HalfLine):
     """The log of the value is normal with mean `loc` and standard deviation `scale`."""
 
-    def __init__(self, loc: Array = 0.0, scale: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, *, shape: ShapeLike | None = None) -> None:
         super().__init__(shape, loc=loc, scale=scale)
 
     def _logged(self) -> Normal:
@@ -128,7 +129,7 @@ class LogNormal(HalfLine):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return jnp.exp(self._logged()._sample(key, shape))
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return jnp.exp(self.loc + self.scale**2 / 2)
 
     def _log_cdf(self, x: Array) -> Array:
@@ -144,7 +145,7 @@ class _Folded(HalfLine):
     whole: type[Normal | Cauchy]
     mean_over_scale: float
 
-    def __init__(self, scale: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, scale: ArrayLike = 1.0, *, shape: ShapeLike | None = None) -> None:
         super().__init__(shape, scale=scale)
 
     def _log_prob(self, x: Array) -> Array:
@@ -153,7 +154,7 @@ class _Folded(HalfLine):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return jnp.abs(self.whole(0.0, self.scale)._sample(key, shape))
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.scale * self.mean_over_scale
 
     def _log_sf(self, x: Array) -> Array:
@@ -177,7 +178,7 @@ class HalfCauchy(_Folded):
 class Pareto(HalfLine):
     """Survival function (scale / x) ** concentration, for x above `scale`."""
 
-    def __init__(self, concentration: Array, scale: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, concentration: ArrayLike, scale: ArrayLike = 1.0, *, shape: ShapeLike | None = None) -> None:
         super().__init__(shape, concentration=concentration, scale=scale)
 
     @property
@@ -190,7 +191,7 @@ class Pareto(HalfLine):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return self.scale * jax.random.pareto(key, self.concentration, shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.concentration * self.scale / jnp.maximum(self.concentration - 1, 0)
 
     def _log_sf(self, x: Array) -> Array:
@@ -202,7 +203,7 @@ class Uniform(Distribution):
 
     domains = {"lower": REAL, "upper": REAL}
 
-    def __init__(self, lower: Array = 0.0, upper: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, lower: ArrayLike = 0.0, upper: ArrayLike = 1.0, *, shape: ShapeLike | None = None) -> None:
         super().__init__(shape, lower=lower, upper=upper)
 
     @property
@@ -215,7 +216,7 @@ class Uniform(Distribution):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return jax.random.uniform(key, shape, minval=self.lower, maxval=self.upper)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return (self.lower + self.upper) / 2
 
     def _log_sf(self, x: Array) -> Array:
@@ -227,7 +228,7 @@ class Beta(Distribution):
 
     domains = {"a": POSITIVE, "b": POSITIVE}
 
-    def __init__(self, a: Array, b: Array, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, a: ArrayLike, b: ArrayLike, *, shape: ShapeLike | None = None) -> None:
         super().__init__(shape, a=a, b=b)
 
     @property
@@ -247,7 +248,7 @@ class Beta(Distribution):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return jax.random.beta(key, self.a, self.b, shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.a / (self.a + self.b)
 
     def _log_cdf(self, x: Array) -> Array:

@@ -3,7 +3,9 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.scipy import special
+from jax.typing import ArrayLike
 
 from jaxbugs.model.distributions.base import (
     COUNT,
@@ -19,7 +21,7 @@ from jaxbugs.model.distributions.base import (
 )
 from jaxbugs.model.distributions.variates import draw_gamma, draw_poisson
 from jaxbugs.model.special import (
-    Array,
+    as_float,
     beta_cdf,
     log_gamma,
     log_rising,
@@ -38,7 +40,9 @@ class Poisson(Distribution):
 
     domains = {"rate": NON_NEGATIVE, "log_rate": REAL}
 
-    def __init__(self, rate: Array = None, *, log_rate: Array = None, shape: ShapeLike | None = None) -> None:
+    def __init__(
+        self, rate: ArrayLike | None = None, *, log_rate: ArrayLike | None = None, shape: ShapeLike | None = None
+    ) -> None:
         one_of("Poisson", rate=rate, log_rate=log_rate)
         super().__init__(shape, rate=rate, log_rate=log_rate)
 
@@ -51,9 +55,9 @@ class Poisson(Distribution):
         return events - self._mean() - log_gamma(x + 1)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
-        return draw_poisson(key, self._mean(), shape)
+        return draw_poisson(key, as_float(self._mean()), shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.rate if "rate" in self.arguments else jnp.exp(self.log_rate)
 
     def _log_cdf(self, x: Array) -> Array:
@@ -69,7 +73,12 @@ class NegativeBinomial(Distribution):
     domains = {"mu": NON_NEGATIVE, "log_mean": REAL, "size": POSITIVE}
 
     def __init__(
-        self, mean: Array = None, size: Array = None, *, log_mean: Array = None, shape: ShapeLike | None = None
+        self,
+        mean: ArrayLike | None = None,
+        size: ArrayLike | None = None,
+        *,
+        log_mean: ArrayLike | None = None,
+        shape: ShapeLike | None = None,
     ) -> None:
         one_of("NegativeBinomial", mean=mean, log_mean=log_mean)
         one_of("NegativeBinomial", size=size)
@@ -89,7 +98,7 @@ class NegativeBinomial(Distribution):
         rate_key, count_key = jax.random.split(key)
         return draw_poisson(count_key, draw_gamma(rate_key, self.size, shape) * self._mean() / self.size, shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.mu if "mu" in self.arguments else jnp.exp(self.log_mean)
 
     def _log_cdf(self, x: Array) -> Array:
@@ -104,7 +113,14 @@ class Binomial(Distribution):
 
     domains = {"n": COUNT, "probs": PROBABILITY, "logits": REAL}
 
-    def __init__(self, n: Array, probs: Array = None, *, logits: Array = None, shape: ShapeLike | None = None) -> None:
+    def __init__(
+        self,
+        n: ArrayLike,
+        probs: ArrayLike | None = None,
+        *,
+        logits: ArrayLike | None = None,
+        shape: ShapeLike | None = None,
+    ) -> None:
         one_of(type(self).__name__, probs=probs, logits=logits)
         super().__init__(shape, n=n, probs=probs, logits=logits)
 
@@ -130,7 +146,7 @@ class Binomial(Distribution):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return jax.random.binomial(key, self.n, self._chance(), shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.n * self._chance()
 
     def _log_cdf(self, x: Array) -> Array:
@@ -143,7 +159,9 @@ class Binomial(Distribution):
 class Bernoulli(Binomial):
     """1 with probability `probs`, or log odds `logits`; otherwise 0."""
 
-    def __init__(self, probs: Array = None, *, logits: Array = None, shape: ShapeLike | None = None) -> None:
+    def __init__(
+        self, probs: ArrayLike | None = None, *, logits: ArrayLike | None = None, shape: ShapeLike | None = None
+    ) -> None:
         super().__init__(1, probs, logits=logits, shape=shape)
 
     def _log_prob(self, x: Array) -> Array:
@@ -175,7 +193,9 @@ class Categorical(_Weighted):
 
     first = 0
 
-    def __init__(self, probs: Array = None, *, logits: Array = None, shape: ShapeLike | None = None) -> None:
+    def __init__(
+        self, probs: ArrayLike | None = None, *, logits: ArrayLike | None = None, shape: ShapeLike | None = None
+    ) -> None:
         one_of("Categorical", probs=probs, logits=logits)
         super().__init__(shape, probs=probs, logits=logits)
         self.categories = self.first + np.arange(next(iter(self.arguments.values())).shape[-1], dtype=float)
@@ -193,7 +213,7 @@ class Categorical(_Weighted):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return self.first + jax.random.categorical(key, jnp.log(self._chances()), shape=shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self._chances() @ self.categories
 
     def _log_sf(self, x: Array) -> Array:
@@ -205,7 +225,14 @@ class Multinomial(_Weighted):
 
     event_ndim = 1
 
-    def __init__(self, n: Array, probs: Array = None, *, logits: Array = None, shape: ShapeLike | None = None) -> None:
+    def __init__(
+        self,
+        n: ArrayLike,
+        probs: ArrayLike | None = None,
+        *,
+        logits: ArrayLike | None = None,
+        shape: ShapeLike | None = None,
+    ) -> None:
         one_of("Multinomial", probs=probs, logits=logits)
         weights = logits if probs is None else probs
         super().__init__(shape, event_shape_of(weights, 1), n=n, probs=probs, logits=logits)
@@ -221,5 +248,5 @@ class Multinomial(_Weighted):
         trials = jnp.broadcast_to(self.n, shape[:-1])
         return jax.random.multinomial(key, trials, jnp.broadcast_to(self._chances(), shape))
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.n[..., None] * self._chances()

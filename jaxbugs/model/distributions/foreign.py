@@ -5,10 +5,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
 
 from jaxbugs.errors import InputError
 from jaxbugs.model.distributions.base import Distribution
-from jaxbugs.model.special import Array
 from jaxbugs.model.supports import Interval, Shape, Support, Vectors
 
 
@@ -42,7 +43,7 @@ class Foreign(Distribution):
             )
         return Vectors(self.shape) if self.event_ndim == 1 else Support(self.shape)
 
-    def log_prob(self, value: Array) -> Array:
+    def log_prob(self, value: ArrayLike) -> Array:
         return self.wrapped.log_prob(value)
 
     def _log_prob(self, x: Array) -> Array:
@@ -54,7 +55,7 @@ class Foreign(Distribution):
             raise InputError(f"{type(self.wrapped).__name__}.sample gives shape {self.drawn_shape}, not {shape}.")
         return jax.vmap(self.wrapped.sample)(jax.random.split(key, math.prod(repeats))).reshape(shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         mean = getattr(self.wrapped, "mean", None)
         if mean is None:
             raise InputError(f"This needs the distribution's mean: add a `mean` to {type(self.wrapped).__name__}.")

@@ -5,10 +5,12 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 
 from jaxbugs.errors import InputError
 from jaxbugs.model.distributions.base import REAL, Distribution
-from jaxbugs.model.special import Array, namespace
+from jaxbugs.model.special import namespace
 from jaxbugs.model.supports import Integers, Interval, Shape, ShapeLike, as_bound
 
 _BISECTIONS = 64
@@ -20,7 +22,12 @@ class _Limited(Distribution):
     domains = {"lower": REAL, "upper": REAL}
 
     def __init__(
-        self, base: Distribution, lower: Array = None, upper: Array = None, *, shape: ShapeLike | None = None
+        self,
+        base: Distribution,
+        lower: ArrayLike | None = None,
+        upper: ArrayLike | None = None,
+        *,
+        shape: ShapeLike | None = None,
     ) -> None:
         if not isinstance(base, Distribution) or base.event_ndim:
             raise InputError(f"{type(self).__name__} needs a scalar distribution from jaxbugs.dist, not {base!r}.")
@@ -32,7 +39,7 @@ class _Limited(Distribution):
         self.base = base
 
     @property
-    def limits(self) -> tuple[Array, Array]:
+    def limits(self) -> tuple[Array | None, Array | None]:
         return self.arguments.get("lower"), self.arguments.get("upper")
 
     @property
@@ -50,10 +57,10 @@ class _Limited(Distribution):
         detached.base = self.base.detach(unused)
         return detached
 
-    def _valid(self) -> Array:
+    def _valid(self) -> Array | bool:
         return self.base._valid()
 
-    def quantile(self, below: Array, above: Array) -> Array:
+    def quantile(self, below: Array | float, above: Array | float) -> Array:
         """The value with these two tail probabilities, by bisection on the unconstrained scale."""
         support = self.support
         line = Interval(support.lower - 1, None, self.shape) if support.is_discrete else support
@@ -75,7 +82,7 @@ class _Limited(Distribution):
         value = value_at(jax.lax.fori_loop(0, _BISECTIONS, halve, (-edge, edge))[1])
         return jnp.round(value) if support.is_discrete else value
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         if self.support.is_discrete:
             # The sum of the survival function, which is exact unless the range needs a stride above 1.
             first, last = self.quantile(1e-12, 1.0), self.quantile(1.0, 1e-12)
@@ -160,7 +167,7 @@ class Censored(_Limited):
         return self.base.log_sf(x)
 
 
-def _tighter(extreme: str, first: Array, second: Array) -> Array:
+def _tighter(extreme: str, first: Array | None, second: Array | None) -> Array | None:
     if first is None or second is None:
         return second if first is None else first
     return getattr(namespace(first, second), extreme)(first, second)

@@ -3,16 +3,18 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.scipy import special
+from jax.typing import ArrayLike
 
 from jaxbugs.errors import InputError
 from jaxbugs.model.distributions.base import POSITIVE, Distribution, Domain, event_shape_of, one_of
 from jaxbugs.model.distributions.real_line import LOG_SQRT_TWO_PI
-from jaxbugs.model.special import Array, is_traced, log_beta, log_gamma, log_rising, namespace, times_log
+from jaxbugs.model.special import is_traced, log_beta, log_gamma, log_rising, namespace, times_log
 from jaxbugs.model.supports import Correlation, Covariance, Shape, ShapeLike, Simplex, Support, Vectors
 
 
-def _is_covariance(matrix: Array) -> Array:
+def _is_covariance(matrix: Array) -> Array | bool:
     # For a traced matrix, the Cholesky factor turns to NaN instead, at no extra cost.
     return True if is_traced(matrix) else Covariance(matrix.shape).contains(matrix)
 
@@ -41,7 +43,7 @@ class Dirichlet(Distribution):
     domains = {"concentration": Domain("a vector of positive numbers", lambda x: (x > 0).all(-1), 1)}
     event_ndim = 1
 
-    def __init__(self, concentration: Array, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, concentration: ArrayLike, *, shape: ShapeLike | None = None) -> None:
         super().__init__(shape, event_shape_of(concentration, 1), concentration=concentration)
 
     @property
@@ -60,7 +62,7 @@ class Dirichlet(Distribution):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return jax.random.dirichlet(key, self.concentration, shape[:-1])
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.concentration / self.concentration.sum(-1, keepdims=True)
 
 
@@ -76,7 +78,7 @@ class Elliptical(Distribution):
     }
     event_ndim = 1
 
-    def __init__(self, loc: Array, df: Array, shape: ShapeLike | None, **matrices: Array) -> None:
+    def __init__(self, loc: ArrayLike, df: ArrayLike, shape: ShapeLike | None, **matrices: ArrayLike) -> None:
         kind = type(self).__name__
         one_of(kind, **matrices)
         square = event_shape_of(next(matrix for matrix in matrices.values() if matrix is not None), 2)
@@ -117,11 +119,11 @@ class MultivariateNormal(Elliptical):
 
     def __init__(
         self,
-        loc: Array,
-        cov: Array = None,
+        loc: ArrayLike,
+        cov: ArrayLike | None = None,
         *,
-        precision: Array = None,
-        scale_tril: Array = None,
+        precision: ArrayLike | None = None,
+        scale_tril: ArrayLike | None = None,
         shape: ShapeLike | None = None,
     ) -> None:
         super().__init__(loc, None, shape, cov=cov, precision=precision, scale_tril=scale_tril)
@@ -133,7 +135,7 @@ class MultivariateNormal(Elliptical):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return self.loc + self._correlated_normals(key, shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.loc
 
 
@@ -142,12 +144,12 @@ class MultivariateT(Elliptical):
 
     def __init__(
         self,
-        df: Array,
-        loc: Array,
-        cov: Array = None,
+        df: ArrayLike,
+        loc: ArrayLike,
+        cov: ArrayLike | None = None,
         *,
-        precision: Array = None,
-        scale_tril: Array = None,
+        precision: ArrayLike | None = None,
+        scale_tril: ArrayLike | None = None,
         shape: ShapeLike | None = None,
     ) -> None:
         super().__init__(loc, df, shape, cov=cov, precision=precision, scale_tril=scale_tril)
@@ -163,7 +165,7 @@ class MultivariateT(Elliptical):
         spread = jnp.sqrt(self.df / jax.random.chisquare(scale_key, self.df, shape[:-1]))
         return self.loc + spread[..., None] * self._correlated_normals(normal_key, shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return jnp.where(self.df[..., None] > 1, self.loc, jnp.nan)
 
 
@@ -173,7 +175,7 @@ class Wishart(Distribution):
     domains = {"df": POSITIVE, "scale": MATRIX}
     event_ndim = 2
 
-    def __init__(self, df: Array, scale: Array, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, df: ArrayLike, scale: ArrayLike, *, shape: ShapeLike | None = None) -> None:
         super().__init__(shape, event_shape_of(scale, 2), df=df, scale=scale)
         if not is_traced(self.df) and np.any(self.df <= self.shape[-1] - 1):
             raise InputError(f"Wishart's df must be above {self.shape[-1] - 1} for matrices of this size, not {df}.")
@@ -204,7 +206,7 @@ class Wishart(Distribution):
         factor = jnp.linalg.cholesky(self.scale) @ bartlett
         return factor @ factor.mT
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.df[..., None, None] * self.scale
 
 
@@ -214,7 +216,7 @@ class LKJ(Distribution):
     domains = {"concentration": POSITIVE}
     event_ndim = 2
 
-    def __init__(self, order: int, concentration: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, order: int, concentration: ArrayLike = 1.0, *, shape: ShapeLike | None = None) -> None:
         super().__init__(shape, (int(order), int(order)), concentration=concentration)
 
     @property
@@ -239,5 +241,5 @@ class LKJ(Distribution):
         support, shapes = Correlation(shape), self._partial_shapes()
         return support.constrain(jnp.arctanh(2 * jax.random.beta(key, shapes, shapes, support.free_shape) - 1))
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return np.eye(self.shape[-1])

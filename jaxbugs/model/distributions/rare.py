@@ -3,7 +3,9 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.scipy import special
+from jax.typing import ArrayLike
 
 from jaxbugs.model.distributions.base import (
     COUNT,
@@ -19,7 +21,7 @@ from jaxbugs.model.distributions.bounded import ChiSquared, Gamma, HalfLine
 from jaxbugs.model.distributions.discrete import Poisson
 from jaxbugs.model.distributions.real_line import Normal, StudentT
 from jaxbugs.model.distributions.variates import draw_gamma, draw_poisson
-from jaxbugs.model.special import Array, beta_cdf, log_beta, log_gamma, times_log
+from jaxbugs.model.special import beta_cdf, log_beta, log_gamma, times_log
 from jaxbugs.model.supports import CountVectors, Integers, Shape, Support
 
 _OFFSETS = np.arange(-80.0, 81.0)  # of the terms of a sum or an integral, about the largest
@@ -30,7 +32,7 @@ class F(HalfLine):
 
     domains = {"n": POSITIVE, "m": POSITIVE}
 
-    def __init__(self, n: Array, m: Array) -> None:
+    def __init__(self, n: ArrayLike, m: ArrayLike) -> None:
         super().__init__(n=n, m=m)
 
     def _log_prob(self, x: Array) -> Array:
@@ -40,7 +42,7 @@ class F(HalfLine):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return jax.random.f(key, self.n, self.m, shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.m / jnp.maximum(self.m - 2, 0)
 
     def _log_sf(self, x: Array) -> Array:
@@ -52,7 +54,7 @@ class GeneralisedGamma(HalfLine):
 
     domains = {"concentration": POSITIVE, "rate": POSITIVE, "power": POSITIVE}
 
-    def __init__(self, concentration: Array, rate: Array, power: Array) -> None:
+    def __init__(self, concentration: ArrayLike, rate: ArrayLike, power: ArrayLike) -> None:
         super().__init__(concentration=concentration, rate=rate, power=power)
 
     def _log_prob(self, x: Array) -> Array:
@@ -62,7 +64,7 @@ class GeneralisedGamma(HalfLine):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return draw_gamma(key, self.concentration, shape) ** (1 / self.power) / self.rate
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return jnp.exp(log_gamma(self.concentration + 1 / self.power) - log_gamma(self.concentration)) / self.rate
 
     def _log_sf(self, x: Array) -> Array:
@@ -74,7 +76,7 @@ class ScaledGamma(HalfLine):
 
     domains = {"scale": POSITIVE, "df": POSITIVE}
 
-    def __init__(self, scale: Array, df: Array) -> None:
+    def __init__(self, scale: ArrayLike, df: ArrayLike) -> None:
         super().__init__(scale=scale, df=df)
 
     def _whole(self) -> StudentT:
@@ -86,7 +88,7 @@ class ScaledGamma(HalfLine):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return self._whole()._sample(key, shape) ** -2
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return jnp.inf
 
     def _log_cdf(self, x: Array) -> Array:
@@ -101,7 +103,7 @@ class NoncentralChiSquared(HalfLine):
 
     domains = {"df": POSITIVE, "shift": NON_NEGATIVE}
 
-    def __init__(self, df: Array, shift: Array) -> None:
+    def __init__(self, df: ArrayLike, shift: ArrayLike) -> None:
         super().__init__(df=df, shift=shift)
 
     def _mixture(self, centre: Array) -> tuple[Array, ChiSquared]:
@@ -124,7 +126,7 @@ class NoncentralChiSquared(HalfLine):
         count_key, key = jax.random.split(key)
         return 2 * draw_gamma(key, self.df / 2 + draw_poisson(count_key, self.shift / 2, shape), shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.df + self.shift
 
 
@@ -133,7 +135,7 @@ class NoncentralT(Distribution):
 
     domains = {"loc": REAL, "scale": POSITIVE, "df": POSITIVE}
 
-    def __init__(self, loc: Array, scale: Array, df: Array) -> None:
+    def __init__(self, loc: ArrayLike, scale: ArrayLike, df: ArrayLike) -> None:
         super().__init__(loc=loc, scale=scale, df=df)
 
     def _mixture(self, mode: Array, curvature: Array) -> tuple[Array, Normal]:
@@ -161,7 +163,7 @@ class NoncentralT(Distribution):
         spread = jnp.sqrt(2 * draw_gamma(key, self.df / 2, shape) / self.df)
         return Normal(self.loc, self.scale)._sample(normal_key, shape) / spread
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         ratio = jnp.exp(log_gamma((self.df - 1) / 2) - log_gamma(self.df / 2))
         return jnp.where(self.df > 1, self.loc * jnp.sqrt(self.df / 2) * ratio, jnp.nan)
 
@@ -171,7 +173,9 @@ class Hypergeometric(Distribution):
 
     domains = {"white": COUNT, "black": COUNT, "drawn": COUNT, "odds": POSITIVE, "counts": VECTOR}
 
-    def __init__(self, white: Array, black: Array, drawn: Array, odds: Array, counts: Array) -> None:
+    def __init__(
+        self, white: ArrayLike, black: ArrayLike, drawn: ArrayLike, odds: ArrayLike, counts: ArrayLike
+    ) -> None:
         super().__init__(white=white, black=black, drawn=drawn, odds=odds, counts=counts)
 
     @property
@@ -193,7 +197,7 @@ class Hypergeometric(Distribution):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return jax.random.categorical(key, self._log_chances(), shape=shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return jnp.sum(jnp.exp(self._log_chances()) * self.counts, -1)
 
 
@@ -203,7 +207,7 @@ class Subset(Distribution):
     domains = {"weights": WEIGHTS, "size": COUNT}
     event_ndim = 1
 
-    def __init__(self, weights: Array, size: Array) -> None:
+    def __init__(self, weights: ArrayLike, size: ArrayLike) -> None:
         super().__init__(None, event_shape_of(weights, 1), weights=weights, size=size)
 
     @property
@@ -244,6 +248,6 @@ class Subset(Distribution):
         left, shares = jnp.broadcast_to(self.size, shape[:-1]).astype(int), jax.random.uniform(key, totals.shape[:-1])
         return jnp.moveaxis(jax.lax.scan(choose, left, (totals, earlier, shares), reverse=True)[1], 0, -1)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         weights = jnp.broadcast_to(self._scaled(), self.shape)
         return weights * jax.grad(lambda weights: self._log_total(weights).sum())(weights)

@@ -3,11 +3,13 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.scipy import special
+from jax.typing import ArrayLike
 
 from jaxbugs.errors import InputError
 from jaxbugs.model.distributions.base import POSITIVE, REAL, Distribution
-from jaxbugs.model.special import Array, beta_cdf, log_rising, softplus
+from jaxbugs.model.special import beta_cdf, log_rising, softplus
 from jaxbugs.model.supports import Shape, ShapeLike
 
 LOG_SQRT_TWO_PI = 0.5 * np.log(2 * np.pi)
@@ -25,7 +27,7 @@ class Flat(Distribution):
     def _sample(self, key: Array, shape: Shape) -> Array:
         raise InputError("A flat prior is improper and cannot be simulated. Give the parameter a proper prior.")
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return jnp.nan
 
 
@@ -34,7 +36,7 @@ class _Symmetric(Distribution):
 
     domains = {"loc": REAL, "scale": POSITIVE, "df": POSITIVE}
 
-    def __init__(self, loc: Array = 0.0, scale: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
+    def __init__(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, *, shape: ShapeLike | None = None) -> None:
         super().__init__(shape, loc=loc, scale=scale)
 
     def stand_in(self) -> tuple[Array, Array]:
@@ -49,7 +51,7 @@ class _Symmetric(Distribution):
     def _sample(self, key: Array, shape: Shape) -> Array:
         return self.loc + self.scale * self._standard_sample(key, shape)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return self.loc
 
     def _log_cdf(self, x: Array) -> Array:
@@ -84,10 +86,12 @@ class Normal(_Symmetric):
 class StudentT(_Symmetric):
     """Student's t with `df` degrees of freedom."""
 
-    def __init__(self, df: Array, loc: Array = 0.0, scale: Array = 1.0, *, shape: ShapeLike | None = None) -> None:
+    def __init__(
+        self, df: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, *, shape: ShapeLike | None = None
+    ) -> None:
         Distribution.__init__(self, shape, df=df, loc=loc, scale=scale)
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return jnp.where(self.df > 1, self.loc, jnp.nan)
 
     def _standard_log_prob(self, z: Array) -> Array:
@@ -98,7 +102,7 @@ class StudentT(_Symmetric):
         # The beta form has no usable slope at zero, where the line through it is exact to rounding.
         central = jnp.abs(z) < 1e-4
         tail = 0.5 * beta_cdf(self.df / 2, 0.5, self.df / (self.df + jnp.where(central, 1.0, z) ** 2))
-        line = 0.5 + z * jnp.exp(self._standard_log_prob(0.0))
+        line = 0.5 + z * jnp.exp(self._standard_log_prob(jnp.zeros(())))
         return jnp.log(jnp.where(central, line, jnp.where(z < 0, tail, 1 - tail)))
 
     def _standard_sample(self, key: Array, shape: Shape) -> Array:
@@ -108,7 +112,7 @@ class StudentT(_Symmetric):
 class Cauchy(_Symmetric):
     """Median `loc` and half-width `scale`."""
 
-    def _mean(self) -> Array:
+    def _mean(self) -> ArrayLike:
         return jnp.nan
 
     def _standard_log_prob(self, z: Array) -> Array:

@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxbugs.model.special import Array
 from jaxbugs.model.supports import Shape
 
 _LARGE_RATE = 30.0
