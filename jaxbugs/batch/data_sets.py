@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?)?")
 def split(data: Any, by: str | None, shared: Any, count: str | None) -> dict[Hashable, Data | str]:
     """Each data set with the shared entries added, or the reason why it cannot be read."""
     if by is None and count is not None:
-        raise InputError("count= is for a long table with by=. In a mapping, give each data set its own length.")
+        raise InputError("The count option is for a long table. In a mapping, give each data set its own length.")
     common, data_sets = as_data(shared), _from_mapping(data) if by is None else _from_table(as_data(data), by, count)
     if not data_sets:
         raise InputError("There are no data sets.")

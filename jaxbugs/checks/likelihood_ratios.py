@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import jax
 import numpy as np
 from scipy import interpolate, special
 
@@ -10,7 +11,10 @@ from jaxbugs.checks.optimum import maximiser
 from jaxbugs.checks.posterior import require_same_data
 from jaxbugs.errors import InputError, require_probability, unknown_name
 from jaxbugs.model import density
+from jaxbugs.model.graph import PARAMETERS
+from jaxbugs.model.model import Values
 from jaxbugs.model.supports import Interval, Support
+from jaxbugs.model.walker import Dependence
 
 _MOST_STEPS = 60  # to each side
 _ROOT_STEP = 0.25  # in the root of the deviance
@@ -60,6 +64,19 @@ def bayes_factor(first: MaximumLikelihood, second: MaximumLikelihood) -> float:
         return float(np.exp((second.bic - first.bic) / 2))
 
 
+def _has_moving_bounds(estimate: MaximumLikelihood, name: str) -> bool:
+    """Whether any parameter flows into the bounds of this one. If not, to hold its coordinate is to hold its value."""
+    structure = estimate.point.structure
+    data = structure.view(estimate.point.bound.arrays)
+
+    def bounds(p: Values) -> tuple[jax.Array | None, ...]:
+        support = structure.model.declare(name, p, data).support
+        return (support.lower, support.upper) if isinstance(support, Interval) else ()
+
+    jaxpr = jax.make_jaxpr(bounds)(estimate.values)
+    return any(Dependence().run(jaxpr, [frozenset([PARAMETERS])] * len(jaxpr.invars)))
+
+
 def profile(estimate: MaximumLikelihood, label: str, *, probability: float = 0.95) -> Profile:
     """The profile likelihood of one element, such as "beta[1]", and its confidence interval."""
     _require_estimates(estimate)
@@ -72,6 +89,8 @@ def profile(estimate: MaximumLikelihood, label: str, *, probability: float = 0.9
     support = structure.model.declare(name, estimate.values, structure.view(bound.arrays)).support
     if type(support) not in (Support, Interval):
         raise InputError(f"{label} is part of {support.description}, and cannot be held on its own.")
+    if _has_moving_bounds(estimate, name):
+        raise InputError(f"The bounds of {label} depend on other parameters, so it cannot be held.")
     search, held = maximiser(structure, density.log_likelihood, ()), structure.blocks[name].span.start + cell
     limit = special.ndtri((1 + require_probability("probability", probability)) / 2)
 
@@ -89,8 +108,6 @@ def profile(estimate: MaximumLikelihood, label: str, *, probability: float = 0.9
         for _ in range(_MOST_STEPS):
             start = position + direction * step * (np.arange(structure.size) == held)
             optimum = search(bound, start, held)
-            if not np.isclose(value_at(optimum.position), value_at(start)):
-                raise InputError(f"The bounds of {label} depend on other parameters, so it cannot be held.")
             root = np.sqrt(max(2 * (estimate.objective - optimum.height), 0))
             gain = max(root - roots[-1], 0)
             step *= np.clip(_ROOT_STEP / (gain + 1e-12), 0.1, 4)

@@ -61,7 +61,7 @@ def lay_out(posterior: Posterior, name: str, new: Any, redraw: tuple[str, ...]) 
     unused = {*posterior.structure.observed, *(key for key in data if is_text(data[key]) and key not in factors)}
     codes = {key: encode(key, given[key], factors[key]["levels"], first) for key in given if key in factors}
     covariates, rows = _check_covariates(
-        {key: value for key, value in (given | codes).items() if key not in unused}, data
+        {key: value for key, value in (given | codes).items() if key not in unused}, data, first
     )
     needed = posterior.bound.model.row_covariates(data, name, covariates)
     if omitted := [key for key in needed if key not in covariates]:
@@ -100,13 +100,15 @@ def lay_out(posterior: Posterior, name: str, new: Any, redraw: tuple[str, ...]) 
     return NewRows(posterior, _find_axis(posterior, plan, used), covariates | labels, blocks)
 
 
-def _check_covariates(given: dict[str, np.ndarray], data: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], int]:
+def _check_covariates(
+    given: dict[str, np.ndarray], data: dict[str, np.ndarray], first: int
+) -> tuple[dict[str, np.ndarray], int]:
     """Each as (new row, ...), where one value stands for all rows; and the number of fitted rows."""
     for key, value in given.items():
         if key not in data:
             raise unknown_name("covariate", key, data)
         if np.any(undefined := ~np.isfinite(require_numbers(key, value))):
-            raise InputError(f"Among the new covariates, {first_offender(key, value, undefined)}.")
+            raise InputError(f"Among the new covariates, {first_offender(key, value, undefined, first)}.")
     lengths = {data[key].shape[:1] for key in given}
     if len(lengths) != 1 or min(lengths) < (2,):
         shapes = listing(f"{key} {data[key].shape}" for key in given)
@@ -264,7 +266,7 @@ def _unpredictable(name: str, covariates: Collection[str], omitted: list[str], e
     if omitted:
         advice.append(f"Give new values of {listing(omitted)} too; one number serves for all rows.")
     if effects:
-        advice.append(f"To give new rows their own random effects, pass redraw={effects}.")
+        advice.append(f"To give new rows their own random effects, name {listing(effects)} in the redraw option.")
     if not advice:
         advice.append(
             "Each row must read its own row of them, and no other row, position or latent state. If the model sorts "

@@ -170,8 +170,8 @@ def _programs_beside(
     def gradient(outputs: slice) -> Callable[..., Array]:
         return jax.grad(lambda *inputs: sum((jnp.sum(output) for output in run(*inputs)[outputs]), 0.0))
 
-    def of_foreign(method: Callable[[Distribution], Array | None]) -> Callable[..., list[Array]]:
-        def function(*inputs: Any) -> list[Array]:
+    def of_foreign(method: Callable[[Distribution], Array | None]) -> Callable[..., Any]:
+        def function(*inputs: Any) -> list[Array | None]:
             run(*inputs)
             return [method(distribution) for distribution in found["distributions"] if _is_foreign(distribution)]
 

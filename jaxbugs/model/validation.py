@@ -87,5 +87,5 @@ def explain_infinite(structure: Structure, arrays: Arrays, position: np.ndarray)
     choice = "ifelse()" if traits.is_checked else "a jnp.where"
     return (
         f"The gradient with respect to {', '.join(names)} is not finite. Look for sqrt or a power at 0, or for NaN in "
-        f'the unused branch of {choice}; or use kernel="slice".'
+        f"the unused branch of {choice}; or use the slice kernel."
     )

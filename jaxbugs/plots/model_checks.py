@@ -108,7 +108,7 @@ def bands(prediction: Prediction, x: str | None = None, *, fit: Fit | None = Non
     along = {name: array for name, array in prediction.covariates.items() if array.shape == prediction.mean.shape}
     varying = [name for name, array in along.items() if name != prediction.var and np.any(array != array.flat[0])]
     if prediction.mean.ndim != 1 or (x not in along if x else len(varying) != 1):
-        raise InputError(f"Bands need a vector of predictions, and one covariate x= among: {listing(varying)}.")
+        raise InputError(f"Bands need a vector of predictions, along one covariate. These vary: {listing(varying)}.")
     x = x or varying[0]
     ax, frame, mass = (
         one_axes(ax),

@@ -78,7 +78,7 @@ class Fit:
         """The summary, or its first `limit` rows, and then the verdict."""
         columns, rows = self.summary_rows(names := self.select(names), hdi)
         lines = ([label, *row] for label, row in zip(self.labels(names), rows[:limit].tolist(), strict=False))
-        more = f"\n... and {len(rows) - limit} more, in summary()" if limit and len(rows) > limit else ""
+        more = f"\n... and {len(rows) - limit} more, in the full summary" if limit and len(rows) > limit else ""
         return f"{format_table(['', *columns], lines)}{more}\n\n{printable(repr(self))}"
 
     def summary(self, names: Names = None, *, hdi: float | None = None) -> "pd.DataFrame":

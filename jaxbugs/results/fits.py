@@ -110,7 +110,7 @@ class Fits(Mapping[Any, Fit]):
 
     def to_text(self, names: Names = None, limit: int | None = None) -> str:
         rows = list(self.rows(names))
-        more = f"\n... and {len(rows) - limit} more, in summary()" if limit and len(rows) > limit else ""
+        more = f"\n... and {len(rows) - limit} more, in the full summary" if limit and len(rows) > limit else ""
         return f"{format_table(self._header(), rows[:limit])}{more}\n\n{self!r}"
 
     def to_csv(self, path: PathLike, *, overwrite: bool = False) -> None:

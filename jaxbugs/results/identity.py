@@ -87,7 +87,7 @@ def _density_fingerprint(bound: BoundModel) -> str:
 def model_of(fit: Fit) -> Model:
     if fit.model is None:
         raise InputError(
-            "This needs the model that made the fit: jb.load(path, model=model), or --model on the command line."
+            "This needs the model that made the fit. Load the fit with its model: on the command line, give --model."
         )
     return fit.model
 

@@ -32,6 +32,24 @@ def test_a_profile_gives_the_exact_interval():
     assert (profile.lower, profile.upper) == pytest.approx((line.slope - half, line.slope + half), abs=1e-3 * half)
 
 
+def test_a_profile_is_refused_where_the_bounds_can_move_however_little():
+    model = jb.Model(
+        {"a": jb.real(), "sd": lambda p, data: jb.interval(1e-9 * p["a"] ** 2, 100.0)},
+        likelihood=lambda p, data: {"y": dist.Normal(p["a"], p["sd"])},
+    )
+    estimate = checks.maximum_likelihood(model, {"y": [0.3, 1.9, -0.8, 1.2]})
+    assert checks.profile(estimate, "a").lower < 0.65
+    with pytest.raises(jb.InputError, match="bounds of sd depend on other parameters"):
+        checks.profile(estimate, "sd")
+
+
+def test_a_profile_between_fixed_bounds_gives_the_exact_interval():
+    text = "model { a ~ dunif(0, 1); p ~ dunif(0, 1); y ~ dbin(p, 20); x ~ dbin(a, 20) }"
+    profile = checks.profile(checks.maximum_likelihood(jb.from_bugs(text), {"y": 10, "x": 3}), "p")
+    half = np.sqrt(-np.expm1(-stats.chi2(1).ppf(0.95) / 20)) / 2
+    assert (profile.lower, profile.upper) == pytest.approx((0.5 - half, 0.5 + half), abs=1e-3)
+
+
 def test_tests_and_bayes_factors_follow_from_the_deviances():
     level, line = (checks.maximum_likelihood(model, DATA) for model in (LEVEL, LINE))
     statistic = -30 * np.log(1 - stats.linregress(YEAR, DATA["y"]).rvalue ** 2)

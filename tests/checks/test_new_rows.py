@@ -48,9 +48,17 @@ def test_an_omitted_covariate_is_named_even_where_its_values_would_hide_it(model
 
 
 @pytest.mark.parametrize(
+    ("model", "place"), [(python(lambda p, data: p["b"] * data["x"]), 1), (bugs("y[i] ~ dnorm(b * x[i], 1)"), 2)]
+)
+def test_a_new_covariate_that_is_missing_is_named_as_its_model_counts(model, place):
+    with pytest.raises(jb.InputError, match=rf"x\[{place}\] is nan"):
+        predict(model, {"x": [0.0, np.nan]})
+
+
+@pytest.mark.parametrize(
     ("model", "message"),
     [
-        (python(lambda p, data: data["x"] * p["u"]), r"redraw=\['u'\]"),
+        (python(lambda p, data: data["x"] * p["u"]), "name u in the redraw option"),
         (
             python(lambda p, data: data["x"] * p["u"][data["g"]]),
             "new values of g too; one number serves for all rows.$",
@@ -61,7 +69,7 @@ def test_an_omitted_covariate_is_named_even_where_its_values_would_hide_it(model
         (python(lambda p, data: data["x"] * np.arange(6)), "position"),
         (python(lambda p, data: np.asarray(data["x"]) - 1), "jax.numpy"),
         (bugs("y[i] ~ dnorm(b * x[i] * i, 1)"), "position"),
-        (bugs("e[i] ~ dnorm(0, 1)\n y[i] ~ dnorm(e[i] * x[i] + b, 1)"), r"redraw=\['e'\]"),
+        (bugs("e[i] ~ dnorm(0, 1)\n y[i] ~ dnorm(e[i] * x[i] + b, 1)"), "name e in the redraw option"),
     ],
 )
 def test_a_row_that_reads_more_than_its_covariates_is_refused(model, message):

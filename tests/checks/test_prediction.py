@@ -75,7 +75,7 @@ def test_new_rows_get_new_random_effects(centred, redraw):
 
 
 def test_an_old_rows_random_effect_is_never_reused_silently():
-    with pytest.raises(jb.InputError, match=r"redraw=\['u'\]"):
+    with pytest.raises(jb.InputError, match="name u in the redraw option"):
         checks.predict(effects_fit(False), {"x": [10.0]})
 
 
