@@ -39,18 +39,19 @@ class Design(NamedTuple):
     unlike: dict[str, Simulator]  # by the effect that the model leaves out
 
 
-def _without_some_visits(random: np.random.Generator, y: np.ndarray, fewest: int) -> np.ndarray:
+def _without_some_visits(y: np.ndarray, fewest: int) -> np.ndarray:
+    """Each number of visits from `fewest` up goes to an equal share of the sites."""
     sites, most = y.shape
-    visits = random.integers(fewest, most + 1, (sites, 1))
+    visits = np.resize(np.arange(fewest, most + 1), (sites, 1))
     return np.where(np.arange(most) < visits, y, np.nan)
 
 
-def detections(sd: float, sites: int = 150, visits: int = 5) -> Simulator:
+def detections(sd: float, fewest: int, visits: int, sites: int = 150) -> Simulator:
     def simulate(random: np.random.Generator) -> dict:
         is_occupied = random.binomial(1, 0.6, (sites, 1))
         p = expit(random.normal(0, sd, (sites, 1)))
         y = random.binomial(1, is_occupied * p, (sites, visits))
-        return {"y": _without_some_visits(random, y, 3), "M": sites, "J": visits}
+        return {"y": _without_some_visits(y, fewest), "M": sites, "J": visits}
 
     return simulate
 
@@ -72,7 +73,7 @@ def counts(rate_sd: float, p_sd: float, sites: int = 100, visits: int = 3) -> Si
         abundance = random.poisson(3 * np.exp(random.normal(0, rate_sd, (sites, 1))))
         p = expit(random.normal(0, p_sd, (sites, 1)))
         y = random.binomial(abundance, p, (sites, visits))
-        return {"y": _without_some_visits(random, y, 1)}
+        return {"y": _without_some_visits(y, 1)}
 
     return simulate
 
@@ -89,8 +90,8 @@ def designs() -> dict[str, Design]:
     )
     in_p, in_rate = "sd 1.5 in logit(p)", "sd 0.7 in log(rate)"
     return {
-        "occupancy": Design(bugs, detections(0), {in_p: detections(1.5)}),
-        "dist.Occupancy": Design(occupancy, detections(0), {in_p: detections(1.5)}),
+        "occupancy": Design(bugs, detections(0, 4, 4), {in_p: detections(1.5, 4, 4)}),
+        "dist.Occupancy": Design(occupancy, detections(0, 3, 5), {in_p: detections(1.5, 3, 5)}),
         "capture": Design(bugs, captures(0), {in_p: captures(1.5)}),
         "dist.NMixture": Design(n_mixture, counts(0, 0), {in_rate: counts(0.7, 0), in_p: counts(0, 1.5)}),
     }

@@ -106,7 +106,10 @@ def review(
 
 
 def _suitable(posterior: Posterior, name: str) -> list[str]:
-    values, support = posterior.bound.arrays.observed[name], posterior.structure.observed[name].fixed_support
+    values, entry = posterior.bound.arrays.observed[name], posterior.structure.observed[name]
+    if entry.family == "Multinomial":  # its totals are given, so every replicate has the observed mean
+        return ["sd", "max", "zeros", "freeman_tukey"]
+    support = entry.fixed_support
     if support is None or not support.is_discrete:
         return ["mean", "sd", "min", "max", "sum_of_squares"]
     return ["mean", "freeman_tukey"] if np.nanmax(values) <= 1 else ["mean", "sd", "max", "zeros", "freeman_tukey"]

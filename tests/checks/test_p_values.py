@@ -92,3 +92,11 @@ def test_a_nan_statistic_is_an_error():
 def test_bad_requests_are_named(options, message):
     with pytest.raises(jb.InputError, match=message):
         checks.p_value(survey_fit(), **options)
+
+
+def test_a_review_of_multinomial_counts_uses_statistics_that_can_fail():
+    model = jb.Model(
+        {"p": dist.Dirichlet(np.ones(3))}, likelihood=lambda p, data: {"y": dist.Multinomial(data["n"], p["p"])}
+    )
+    fit = jb.sample(model, {"y": [[20, 0, 0], [0, 10, 10]] * 3, "n": np.full(6, 20)}, seed=1, draws=500)
+    assert all(result.misfit for result in checks.review(fit).p_values["y"])
