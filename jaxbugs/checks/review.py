@@ -87,6 +87,13 @@ def review(
         if given.structure.observed[name].family is None:
             attempt(accuracy, var=name)
             continue
+        detections = None if var else _detections_that_select(given, name)
+        if detections:
+            notes.append(
+                f"{name} was not checked. It is recorded only where {detections} has a detection, so its values are a "
+                "selected sample, and its replicates are not."
+            )
+            continue
         # A mistake in what was asked for is an error, where a check that does not apply is a note.
         near[name] = accuracy(posterior, var=name, by=by)
         results = p_values_of(posterior, statistics or _suitable(given, name), name, by)
@@ -103,6 +110,21 @@ def review(
     scores = [attempt(check, var=var) for check in (waic, loo)] if names else [None]
     criteria += [{"criterion": s.method, "value": s.ic, "se": 2 * s.se, "penalty": s.p} for s in scores if s]
     return Review(_verdict(posterior, p_values), p_values, near, criteria, scores[-1], list(dict.fromkeys(notes)))
+
+
+def _detections_that_select(posterior: Posterior, name: str) -> str | None:
+    """The variable whose rows of zeros are just the rows in which this one is missing, as with augmented distances."""
+    observed = {key: np.atleast_1d(values) for key, values in posterior.bound.arrays.observed.items()}
+    values = observed.pop(name)
+    is_recorded = np.isfinite(values).reshape(len(values), -1).any(1)
+    if is_recorded.all():
+        return None
+    for other, counts in observed.items():
+        rows = counts.reshape(len(counts), -1)
+        is_undetected = (rows == 0).any(1) & ~(rows > 0).any(1)
+        if np.array_equal(is_undetected, ~is_recorded):
+            return other
+    return None
 
 
 def _suitable(posterior: Posterior, name: str) -> list[str]:

@@ -100,3 +100,16 @@ def test_a_review_of_multinomial_counts_uses_statistics_that_can_fail():
     )
     fit = jb.sample(model, {"y": [[20, 0, 0], [0, 10, 10]] * 3, "n": np.full(6, 20)}, seed=1, draws=500)
     assert all(result.misfit for result in checks.review(fit).p_values["y"])
+
+
+def test_a_review_does_not_blame_distances_for_being_those_of_the_animals_seen():
+    text = """model {
+        sigma ~ dunif(0, 2)
+        for (i in 1:60) { x[i] ~ dunif(0, 1); y[i] ~ dbern(exp(-pow(x[i] / sigma, 2) / 2)) }
+    }"""
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 1, 60)
+    y = random.binomial(1, np.exp(-((x / 0.3) ** 2) / 2))
+    review = checks.review(jb.sample(jb.from_bugs(text), {"x": np.where(y, x, np.nan), "y": y}, seed=1))
+    assert list(review.p_values) == ["y"]
+    assert any("recorded only where y has a detection" in warning for warning in review.warnings)
