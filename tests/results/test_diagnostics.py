@@ -7,7 +7,7 @@ from jaxbugs.results import verdict
 from jaxbugs.results.diagnostics import COLUMNS, describe, tabulate
 from jaxbugs.results.run import Run
 
-RUN = Run("nuts", "cpu", 1, 0, 1, 0, 0, "", ("x",), (), ("x",), 0, 0)
+RUN = Run("nuts", "cpu", 1, 0, 1, 0, 0, "", "", "", ("x",), (), ("x",), 0, 0)
 
 
 def series(chains, length):
