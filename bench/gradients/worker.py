@@ -31,7 +31,7 @@ def timer(log_density: Callable[[Any, Any], Any], arrays: Any, size: int) -> Cal
         jax.tree.map(lambda array: np.asarray(array)[None], arrays),
         (np.full((1, 1, size), 0.1), np.full((1, 1), count)),
     )
-    program = Program(place(tuple(jax.devices("cpu")), False, 1), loop, shared, lanes, 1, False).ready()
+    program = Program(place(tuple(jax.devices("cpu")), False, 1), loop, shared, lanes, cost=1).ready()
 
     def microseconds() -> float:
         began = time.perf_counter()

@@ -50,8 +50,9 @@ def judge(
     if draws < 4:
         return False, [f"With {draws} draws a chain, convergence cannot be judged. {advice}", *notes]
     rows = np.concatenate([array.reshape(-1, len(COLUMNS)) for array in table.values()])
-    ess, rhat = np.minimum(rows[:, _BULK], rows[:, _TAIL]), rows[:, _RHAT]
-    disagreeing, scarce = rhat >= _rhat_limit(ess, chains), ess < MIN_ESS
+    ess = np.minimum(rows[:, _BULK], rows[:, _TAIL])
+    disagreeing = rows[:, _RHAT] >= _rhat_limit(ess, chains)
+    scarce = ess < MIN_ESS
     faults = _stuck_chains(values, run)
     if np.any(statistics.get(IMPOSSIBLE, False)):
         faults.append(
@@ -63,15 +64,17 @@ def judge(
     if disagreeing.any() or scarce.any():
         faults += _mixing_faults(values, rows, disagreeing, scarce, advice, run)
     notes += _undefined_quantities(values, table)
-    if (diverging := statistics["diverging"]).any():
+    diverging = statistics["diverging"]
+    if diverging.any():
         count = f"{diverging.sum()} of {diverging.size} transitions diverged"
         if too_divergent(diverging, np.nan_to_num(np.fmin.reduce(ess))):
             where = _where_divergent(values, diverging, run)
             faults.append(f"{count}{where}, so part of the posterior may be missed. {_divergence_advice(run)}")
         else:
             notes.append(f"{count}, which is too few to matter.")
-    if faults and (share := statistics["reached_max_treedepth"].mean()) > 0.1:
-        notes.append(f"{share:.0%} of trajectories were cut short: some direction is barely identified.")
+    share_cut_short = statistics["reached_max_treedepth"].mean()
+    if faults and share_cut_short > 0.1:
+        notes.append(f"{share_cut_short:.0%} of trajectories were cut short: some direction is barely identified.")
     return not faults, faults + notes
 
 
@@ -90,7 +93,8 @@ def _rhat_limit(ess: np.ndarray, chains: int) -> np.ndarray:
 def _locate(values: Mapping[str, np.ndarray], row: int, run: Run) -> tuple[str, np.ndarray]:
     """The label and the draws of one row of the table."""
     for name, array in values.items():
-        if row < (size := array[0, 0].size):
+        size = array[0, 0].size
+        if row < size:
             index = np.unravel_index(row, array.shape[2:])
             return run.labeller.one(name, index), array[:, :, *index].astype(float)
         row -= size
@@ -136,15 +140,17 @@ def _mixing_faults(
 
 def _explain_disagreement(draws: np.ndarray, run: Run) -> str | None:
     with np.errstate(all="ignore"):
-        means, spread = draws.mean(1), np.median(draws.std(1))
-        halves = np.abs(np.subtract(*(half.mean(1) for half in np.array_split(draws, 2, 1))))
+        means = draws.mean(1)
+        spread = np.median(draws.std(1))
+        early, late = np.array_split(draws, 2, 1)
+        drift = np.abs(late.mean(1) - early.mean(1))
         size = np.abs(draws).max()
     if size > 1e8 and not spread < 1e-3 * size:
         return (
             f"It is drifting off to infinity (it reached {size:.1e}), so the posterior is probably improper. Give it a "
             "proper prior; with a binary response, look for a covariate that separates the outcomes."
         )
-    if np.ptp(means) > 4 * spread and np.median(halves) < spread:
+    if np.ptp(means) > 4 * spread and np.median(drift) <= spread:
         ordering = "sort()" if run.is_bugs else "jb.ordered"
         return (
             f"They sit in different modes, around {listing(f'{mean:.3g}' for mean in np.sort(means))}. If the modes "

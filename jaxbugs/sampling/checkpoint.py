@@ -38,7 +38,8 @@ class Job(NamedTuple):
 
 class Checkpoint:
     def __init__(self, output: PathLike, job: Job) -> None:
-        self.folder, self.job = Path(f"{output}.checkpoint"), job
+        self.folder = Path(f"{output}.checkpoint")
+        self.job = job
         self._header = self.folder / "run.json"
         self._recorded: Iterator[np.ndarray] = iter(())
         self._pending: list[np.ndarray] = []
@@ -78,7 +79,8 @@ class Checkpoint:
             if title != step:
                 raise self._unusable("was made by another version of jaxbugs, or on another kind of device")
             return jax.tree.unflatten(jax.tree.structure(like), map(np.array, arrays))
-        began, result = time.perf_counter(), compute()
+        began = time.perf_counter()
+        result = compute()
         self._worked += time.perf_counter() - began
         arrays = [np.array(step), *jax.tree.leaves(result)]
         self._pending.append(np.array(tuple(arrays), [("", array.dtype, array.shape) for array in arrays]))
@@ -130,7 +132,9 @@ class Checkpoint:
         if (recorded.get("format"), recorded.get("release")) != (FORMAT_VERSION, __version__):
             return f"that only jaxbugs {recorded.get('release', '0.1.0')} can finish"
         changed = [name for name, value in self._settings().items() if recorded.get(name) != value]
-        if changed := [name for name in changed if name != "seed" or self.job.has_seed]:
+        if "seed" in changed and not self.job.has_seed:
+            changed.remove("seed")
+        if changed:
             return f"that differs in its {listing(changed)}"
         if other := why_not_same(self.job.bound, recorded["model"], recorded["scope"]):
             return f"of {other}"

@@ -48,15 +48,18 @@ class Cohort(NamedTuple):
         )
 
     def tuned(self, **values: Any) -> "Cohort":
+        """With these fields of `Tuning` set, each to one number or to one a data set."""
         changes = {name: np.full_like(getattr(self.tuning, name), value) for name, value in values.items()}
         return self._replace(tuning=self.tuning._replace(**changes))
 
 
 def stack[Tree](trees: list[Tree]) -> Tree:
+    """One record from like ones, with a new leading axis."""
     return jax.tree.map(lambda *arrays: np.stack(arrays) if len(arrays) > 1 else arrays[0][None], *trees)
 
 
 def take[Tree](tree: Tree, chosen: np.ndarray) -> Tree:
+    """The data sets that the mask `chosen` picks."""
     return tree if chosen.all() else jax.tree.map(lambda array: array[chosen], tree)
 
 

@@ -1,10 +1,11 @@
 """Calls the compiled programs for a cohort, and keeps them for the next job of the same structure."""
 
 import functools
+import math
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import jax
@@ -18,15 +19,16 @@ from jaxbugs.sampling.ascent import Start
 from jaxbugs.sampling.cohort import Cohort, pool
 from jaxbugs.sampling.kernels.base import Kernel, State
 from jaxbugs.sampling.placement import Placement, Program
-from jaxbugs.sampling.programs import STATISTICS, Evaluation, Setting, Trace, Walked, Walker
+from jaxbugs.sampling.programs import STATISTICS, Chain, Evaluation, Segment, Setting, Trace
+from jaxbugs.sampling.scatter import COORDINATE
 from jaxbugs.sampling.watch import Watch
 from jaxbugs.threads import one_blas_thread
 
 _KEPT_PROGRAMS = 64
 _TINY_MODEL = 50_000  # cells
-_CALL_SECONDS = 0.5  # between chances to show progress or to be interrupted
+_CALL_SECONDS = 0.5  # after each call, progress is shown and Ctrl-C is answered
 
-_programs: OrderedDict[Any, Program] = OrderedDict()
+_programs: OrderedDict[Hashable, Program] = OrderedDict()
 _programs_lock = threading.Lock()
 
 
@@ -34,9 +36,19 @@ class Window(NamedTuple):
     """A run of transitions, as (data set, chain, draw, ...). Its statistics are never thinned."""
 
     positions: np.ndarray
-    scores: np.ndarray | None
+    scores: np.ndarray | None  # gradients of the log density, in warm-up only
     statistics: dict[str, np.ndarray]
     discrete: dict[str, np.ndarray]
+
+
+class _RowJob(NamedTuple):
+    """How a function of one row is run over many, a block of rows to a lane."""
+
+    key: Hashable  # equal for jobs that can share a program
+    over_block: Callable[[Any, Any], Any]  # of what a data set shares, and a block of its rows
+    most_rows: int  # in a block
+    as_spare: Callable[[Any], Any]  # makes copies of a valid row fit to pad the last block
+    brief: bool  # as for `Program`
 
 
 class Engine:
@@ -44,90 +56,79 @@ class Engine:
         self.structure = structure
         self.placement = placement
         self.watch = watch or Watch()
-        self._seconds_each = structure.cost * 1e-7
-        lanes = placement.width if placement.vectorised else 1
-        longest = 1000 if placement.width == 1 and structure.size < 30 else 250  # every call zeroes all the rows
-        self._capacity = int(np.clip(min(2**17, 2**25 // placement.width) // structure.size, 4, longest))
-        self._rows = max(1, (2**23 if placement.on_cpu else 2**31) // (structure.cost * lanes))
+        self._seconds_a_transition = structure.cost * 1e-7  # a guess, until a call has been timed
+        self._capacity = _trace_capacity(structure, placement)
+        self._is_tiny = structure.cost < _TINY_MODEL and not placement.batched
+        lanes_at_once = placement.width if placement.vectorised else 1
+        cells_at_once = 2**23 if placement.on_cpu else 2**31
+        self._most_rows = max(1, cells_at_once // (structure.cost * lanes_at_once))
 
     def prepare(self, kernel: Kernel, cohort: Cohort) -> None:
         """Start compiling a kernel for cohorts shaped like this one."""
-        lanes = self._walkers(cohort, False), np.zeros_like(cohort.seeds, np.int64)
-        self._walk_program(kernel, self._setting(cohort), lanes)
+        self._chain_program(kernel, _setting(cohort), _chains(cohort, adapt=False))
 
     def advance(self, kernel: Kernel, cohort: Cohort, count: int, adapt: bool, thin: int = 1) -> tuple[Cohort, Window]:
         """`count` transitions of every chain, or fewer after Ctrl-C, with the positions of every `thin`-th.
 
         With `adapt`, each chain tunes a step size, and scores are kept.
         """
-        watch, step = self.watch, f"{count} transitions of {kernel} from {cohort.iteration}"
         # A resumed run takes over the recorded metric, which another computer might have factored differently.
         learned = cohort._replace(arrays=None)  # type: ignore[arg-type]
-        cohort = watch.once(step, learned, lambda: learned)._replace(arrays=cohort.arrays)
-        setting, walker, traces, done = self._setting(cohort), self._walkers(cohort, adapt), [], 0
-        while done < count and not (done and watch.stopping):
-            state, discrete, step_size, trace = watch.once(
-                f"after {done}",
-                (walker.state, walker.discrete, 0, Trace(0, 0 if adapt else None, 0, walker.discrete)),
-                functools.partial(
-                    self._walk, kernel, setting, walker, count - done, adapt, slice(~done % thin, None, thin)
-                ),
-            )
-            turns = trace.statistics.shape[2]
-            walker = walker._replace(
-                state=state,
-                discrete=discrete,
-                step_size=step_size,
-                iteration=walker.iteration + turns,
-                adapted=walker.adapted + turns,
-            )
-            traces.append(trace)
-            done += turns
-            watch.advanced(turns, are_draws=not adapt)
-        whitened, scores, table, visited = jax.tree.map(lambda *parts: np.concatenate(parts, 2), *traces)
-        metric, statistics = cohort.metric, dict(zip(STATISTICS, np.moveaxis(table, -1, 0), strict=True))
-        with one_blas_thread():
-            positions = metric.colour(pool(whitened)).reshape(whitened.shape) + walker.origin[:, :, None]
-            scores = metric.colour_scores(pool(scores)).reshape(scores.shape) if adapt else None
-            gradient = metric.colour_scores(state.gradient)
-        last = walker.origin + metric.colour(state.position) if done % thin else positions[:, :, -1].copy()
-        cohort = cohort._replace(
-            state=State(last, state.log_density, gradient),
-            discrete=discrete,
-            iteration=cohort.iteration + done,
-            evaluations=cohort.evaluations + statistics["n_steps"].sum((1, 2)).astype(np.int64),
-        )
-        return cohort, Window(positions, scores, statistics, visited)
+        recorded = self.watch.once(f"{count} transitions of {kernel} from {cohort.iteration}", learned, lambda: learned)
+        cohort = recorded._replace(arrays=cohort.arrays)
 
-    def _walk(self, kernel: Kernel, setting: Setting, walker: Walker, most: int, adapt: bool, kept: slice) -> Walked:
-        """One compiled call."""
-        turns = int(np.clip(_CALL_SECONDS / self._seconds_each, 1, min(most, self._capacity)))
-        lanes = walker, np.full(walker.seed.shape, turns)
-        program = self._walk_program(kernel, setting, lanes).ready()
+        setting = _setting(cohort)
+        chains = _chains(cohort, adapt)
+        traces = []
+        done = 0
+        while done < count and not (done and self.watch.stopping):
+            first_kept = (thin - 1 - done) % thin
+            run = functools.partial(
+                self._run_segment, kernel, setting, chains, count - done, adapt, slice(first_kept, None, thin)
+            )
+            segment = self.watch.once(f"after {done}", _segment_outline(chains, adapt), run)
+            transitions = segment.trace.statistics.shape[2]
+            chains = chains._replace(
+                state=segment.state,
+                discrete=segment.discrete,
+                step_size=segment.step_size,
+                iteration=chains.iteration + transitions,
+                adapted=chains.adapted + transitions,
+            )
+            traces.append(segment.trace)
+            done += transitions
+            self.watch.advanced(transitions, are_draws=not adapt)
+        trace = jax.tree.map(lambda *parts: np.concatenate(parts, 2), *traces)
+        return _unwhiten(cohort, chains, trace, ends_on_a_draw=done % thin == 0)
+
+    def _run_segment(
+        self, kernel: Kernel, setting: Setting, chains: Chain, most: int, adapt: bool, kept: slice
+    ) -> Segment:
+        """One compiled call for every chain, of at most `most` transitions."""
+        count = int(np.clip(_CALL_SECONDS / self._seconds_a_transition, 1, min(most, self._capacity)))
+        program = self._chain_program(kernel, setting, chains).ready()
         began = time.perf_counter()
-        walked = program(setting, lanes, functools.partial(_trim, turns, kept, adapt))
-        self._seconds_each = max((time.perf_counter() - began) / turns, self._seconds_each / 8)
-        return walked
+        segment = program(setting, chains, (np.int64(count),), functools.partial(_trim, count, kept, adapt))
+        measured = (time.perf_counter() - began) / count
+        self._seconds_a_transition = max(measured, self._seconds_a_transition / 8)
+        return segment
 
     def evaluate(self, cohort: Cohort, positions: np.ndarray, discrete: Values, centring: Centring) -> Evaluation:
         """Positions (data set, row, coordinate) of the cohort's centring, evaluated under `centring`."""
-        once = np.ones(positions.shape[:2], np.int64)
-        standing = Start(positions, np.zeros_like(positions), once.astype(np.uint64), once)
-        return self._evaluate(cohort, standing, discrete, centring, True)
-
-    def climb(self, cohort: Cohort, starts: Start, with_gradient: bool) -> tuple[State, np.ndarray]:
-        """Where each ascent ends, and the log of a rough scale there."""
-        chains = np.arange(starts.seed.shape[1]) % cohort.seeds.shape[1]
-        discrete = {name: states[:, chains] for name, states in cohort.discrete.items()}
-        reached = self._evaluate(cohort, starts, discrete, cohort.centring, with_gradient)
-        return reached.state, reached.log_spread
-
-    def _evaluate(
-        self, cohort: Cohort, starts: Start, discrete: Values, centring: Centring, with_gradient: bool
-    ) -> Evaluation:
+        starts = Start(
+            position=positions,
+            source=np.full(positions.shape, COORDINATE),
+            scale=np.zeros(positions.shape),
+            seed=np.ones(positions.shape[:2], np.uint64),
+            evaluations=np.ones(positions.shape[:2], np.int64),
+        )
         shared = cohort.arrays, cohort.centring, centring
-        block = 8 if self.placement.vectorised else int(np.clip(2**18 // self.structure.cost, 1, 50))
-        return self._map_rows(programs.evaluate, (with_gradient,), shared, (starts, discrete), block)
+        return self._map_rows(self._evaluation_job(with_gradient=True), shared, (starts, discrete))
+
+    def ascend(self, cohort: Cohort, starts: Start, discrete: Values, with_gradient: bool) -> Evaluation:
+        """Where the ascent from each start (data set, row, ...) ends, given that row's discrete states."""
+        shared = cohort.arrays, cohort.centring, cohort.centring
+        return self._map_rows(self._evaluation_job(with_gradient), shared, (starts, discrete))
 
     def generate(
         self,
@@ -139,74 +140,143 @@ class Engine:
         seeds: np.ndarray,
     ) -> dict[str, np.ndarray]:
         """Parameters and derived quantities, for positions (data set, chain, draw, coordinate)."""
-        rows = jax.tree.map(pool, (positions, discrete, seeds))
-        values = self._map_rows(programs.generate, (names,), (arrays, centring), rows, 500)
+        job = _RowJob(
+            key=("generate", names),
+            over_block=jax.vmap(functools.partial(programs.generate, self.structure, names), (None, 0)),
+            most_rows=500,
+            as_spare=lambda rows: rows,
+            brief=self._is_tiny,
+        )
+        values = self._map_rows(job, (arrays, centring), jax.tree.map(pool, (positions, discrete, seeds)))
         return {name: rows.reshape(seeds.shape + rows.shape[2:]) for name, rows in zip(names, values, strict=True)}
 
-    @staticmethod
-    def _setting(cohort: Cohort) -> Setting:
-        return Setting(cohort.arrays, cohort.centring, cohort.metric, cohort.tuning)
+    def _evaluation_job(self, with_gradient: bool) -> _RowJob:
+        evaluate = functools.partial(programs.evaluate, self.structure, with_gradient)
 
-    @staticmethod
-    def _walkers(cohort: Cohort, adapt: bool) -> Walker:
-        position, log_density, gradient = cohort.state
-        return Walker(
-            state=State(np.zeros_like(position), log_density, cohort.metric.whiten_scores(gradient)),
-            origin=position,
-            discrete=cohort.discrete,
-            seed=cohort.seeds,
-            iteration=np.broadcast_to(cohort.iteration[:, None], log_density.shape),
-            step_size=np.broadcast_to(cohort.tuning.step_size[:, None], log_density.shape),
-            adapted=np.full(log_density.shape, 0.0 if adapt else np.inf),
+        def one_by_one(shared: Any, rows: Any) -> Evaluation:
+            return jax.lax.map(functools.partial(evaluate, shared), rows)
+
+        def without_evaluations(rows: tuple[Start, Values]) -> tuple[Start, Values]:
+            starts, discrete = rows
+            return starts._replace(evaluations=np.zeros_like(starts.evaluations)), discrete
+
+        key = ("evaluate", with_gradient)
+        if self.placement.vectorised:
+            return _RowJob(
+                key=key,
+                over_block=jax.vmap(evaluate, (None, 0)),
+                most_rows=8,
+                as_spare=without_evaluations,
+                brief=self._is_tiny,
+            )
+        return _RowJob(
+            key=key,
+            over_block=one_by_one,
+            most_rows=int(np.clip(2**18 // self.structure.cost, 1, 50)),
+            as_spare=without_evaluations,
+            brief=self._is_tiny and not self.structure.centring_size,  # recentring evaluates every warm-up draw
         )
 
-    def _walk_program(self, kernel: Kernel, setting: Setting, lanes: Any) -> Program:
-        return self._program(programs.walk, (kernel, self._capacity), setting, lanes)
-
-    def _map_rows(self, function: Callable[..., Any], options: tuple, shared: Any, rows: Any, most: int) -> Any:
-        """Apply a function of one row to (data set, row, ...), a block of rows to a lane."""
+    def _map_rows(self, job: _RowJob, shared: Any, rows: Any) -> Any:
+        """The job's results for `rows`. Both are (data set, row, ...)."""
         data_sets, count = jax.tree.leaves(rows)[0].shape[:2]
-        block = min(most, self._rows)
-        blocks = -(-count // block)
-
-        def lay_out(array: np.ndarray) -> np.ndarray:
-            if spare := -count % block:  # an ascent of no turns is free, and any other row must be a valid one
-                filler = array[:, [-1] * spare] * (function is not programs.evaluate)
-                array = np.concatenate([array, filler], 1)
-            return array.reshape(data_sets, blocks, block, *array.shape[2:])
-
-        lanes = jax.tree.map(lay_out, rows)
-        program = self._program(function, options, shared, lanes)
+        block = min(job.most_rows, self._most_rows)
+        blocks = math.ceil(count / block)
+        if count % block:
+            last_row = np.full(blocks * block - count, -1)
+            spare = job.as_spare(jax.tree.map(lambda array: array[:, last_row], rows))
+            rows = jax.tree.map(lambda *parts: np.concatenate(parts, 1), rows, spare)
+        lanes = jax.tree.map(lambda array: array.reshape(data_sets, blocks, block, *array.shape[2:]), rows)
+        program = self._program(job.key, job.over_block, shared, lanes, brief=job.brief)
         return jax.tree.map(lambda array: pool(array)[:, :count], program(shared, lanes))
 
-    def _program(self, function: Callable[..., Any], options: tuple, shared: Any, lanes: Any) -> Program:
-        shapes = [array.shape[1:] for array in jax.tree.leaves(shared)] + [a.shape[2:] for a in jax.tree.leaves(lanes)]
-        key = (self.structure.fingerprint, self.placement, function, options, *shapes)
+    def _chain_program(self, kernel: Kernel, setting: Setting, chains: Chain) -> Program:
+        run_chain = functools.partial(programs.run_chain, self.structure, kernel, self._capacity)
+        return self._program(("run_chain", kernel, self._capacity), run_chain, setting, chains, (np.int64(0),))
+
+    def _program(
+        self,
+        key: Hashable,
+        function: Callable[..., Any],
+        shared: Any,
+        lanes: Any,
+        common: tuple[np.generic, ...] = (),
+        brief: bool = False,
+    ) -> Program:
+        """The program that `key` names, for arguments of these shapes. It is compiled unless it has been kept."""
+        shared_shapes = tuple(array.shape[1:] for array in jax.tree.leaves(shared))
+        lane_shapes = tuple(array.shape[2:] for array in jax.tree.leaves(lanes))
+        key = (self.structure.fingerprint, self.placement, key, shared_shapes, lane_shapes)
         with _programs_lock:
             if key not in _programs:
-                _programs[key] = self._compile(function, options, shared, lanes)
+                cost = self.structure.cost
+                _programs[key] = Program(self.placement, function, shared, lanes, common, cost=cost, brief=brief)
                 if len(_programs) > _KEPT_PROGRAMS:
                     _programs.popitem(last=False)
             _programs.move_to_end(key)
             return _programs[key]
 
-    def _compile(self, function: Callable[..., Any], options: tuple, shared: Any, lanes: Any) -> Program:
-        structure, bound = self.structure, functools.partial(function, self.structure, *options)
-        brief = structure.cost < _TINY_MODEL and not self.placement.batched
-        mapped: Callable[..., Any]
-        if function is programs.walk:
-            mapped, brief = bound, False
-        elif function is programs.evaluate and not self.placement.vectorised:
-            brief &= not structure.centring_size
-            mapped = lambda shared, rows: jax.lax.map(functools.partial(bound, shared), rows)  # noqa: E731
-        else:
-            mapped = jax.vmap(bound, (None, 0))
-        return Program(self.placement, mapped, shared, lanes, structure.cost, brief)
+
+def _trace_capacity(structure: Structure, placement: Placement) -> int:
+    """The most transitions in one call. Every call zeroes that many rows of the trace, however few it fills."""
+    longest = 1000 if placement.width == 1 and structure.size < 30 else 250
+    cells_a_lane = min(2**17, 2**25 // placement.width)
+    return int(np.clip(cells_a_lane // structure.size, 4, longest))
 
 
-def _trim(turns: int, kept: slice, with_scores: bool, results: Walked) -> Walked:
-    """Only the rows that a call filled, and of the large ones only those that are `kept`."""
-    state, discrete, step_size, trace = results
-    filled = jax.tree.map(lambda rows: rows[:, :turns], trace if with_scores else trace._replace(gradients=None))
+def _setting(cohort: Cohort) -> Setting:
+    return Setting(arrays=cohort.arrays, centring=cohort.centring, metric=cohort.metric, tuning=cohort.tuning)
+
+
+def _chains(cohort: Cohort, adapt: bool) -> Chain:
+    """Every chain, in whitened coordinates whose origin is where it stands."""
+    state = cohort.state
+    shape = state.log_density.shape
+    return Chain(
+        state=state._replace(
+            position=np.zeros_like(state.position), gradient=cohort.metric.whiten_scores(state.gradient)
+        ),
+        origin=state.position,
+        discrete=cohort.discrete,
+        seed=cohort.seeds,
+        iteration=np.broadcast_to(cohort.iteration[:, None], shape),
+        step_size=np.broadcast_to(cohort.tuning.step_size[:, None], shape),
+        adapted=np.full(shape, 0.0 if adapt else np.inf),
+    )
+
+
+def _segment_outline(chains: Chain, with_gradients: bool) -> Segment:
+    """A tree like a segment's, into which a checkpoint puts the arrays that it recorded."""
+    leaf = np.zeros(0)
+    gradients = leaf if with_gradients else None
+    trace = Trace(positions=leaf, gradients=gradients, statistics=leaf, discrete=chains.discrete)
+    return Segment(state=chains.state, discrete=chains.discrete, step_size=leaf, trace=trace)
+
+
+def _trim(count: int, kept: slice, with_gradients: bool, segment: Segment) -> Segment:
+    """Only the `count` rows that a call filled, and of the large ones only those that are `kept`."""
+    trace = segment.trace if with_gradients else segment.trace._replace(gradients=None)
+    filled = jax.tree.map(lambda rows: rows[:, :count], trace)
     thinned = jax.tree.map(lambda rows: rows[:, kept], filled)
-    return state, discrete, step_size, thinned._replace(statistics=filled.statistics)
+    return segment._replace(trace=thinned._replace(statistics=filled.statistics))
+
+
+@one_blas_thread()
+def _unwhiten(cohort: Cohort, chains: Chain, trace: Trace, ends_on_a_draw: bool) -> tuple[Cohort, Window]:
+    """The cohort where `chains` now stand, and what they visited, both in the cohort's own coordinates."""
+    metric = cohort.metric
+    positions = metric.colour(pool(trace.positions)).reshape(trace.positions.shape) + chains.origin[:, :, None]
+    scores = None
+    if trace.gradients is not None:
+        scores = metric.colour_scores(pool(trace.gradients)).reshape(trace.gradients.shape)
+    statistics = dict(zip(STATISTICS, np.moveaxis(trace.statistics, -1, 0), strict=True))
+
+    last = positions[:, :, -1].copy() if ends_on_a_draw else chains.origin + metric.colour(chains.state.position)
+    gradient = metric.colour_scores(chains.state.gradient)
+    cohort = cohort._replace(
+        state=State(position=last, log_density=chains.state.log_density, gradient=gradient),
+        discrete=chains.discrete,
+        iteration=cohort.iteration + trace.statistics.shape[2],
+        evaluations=cohort.evaluations + statistics["n_steps"].sum((1, 2)).astype(np.int64),
+    )
+    return cohort, Window(positions=positions, scores=scores, statistics=statistics, discrete=trace.discrete)

@@ -20,14 +20,15 @@ from jaxbugs.sampling.watch import Watch
 
 
 def extend(fit: Fit, draws: int, output: PathLike | None, overwrite: bool, device: Any, progress: bool | None) -> Fit:
-    run, (chains, had) = fit.run, fit.stats["lp"].shape
+    run = fit.run
+    chains, earlier_draws = fit.stats["lp"].shape
     request = request_for(fit)
     options = check_options(
         seed=run.seed, chains=chains, draws=require_count("draws", draws, 1), thin=run.thin, monitor=request.monitor
     )
     bound = bind(model_of(fit), fit.data, request)
     fit = require_same_model(fit, bound, with_derived=True)
-    replace(options, draws=had + draws).require_memory(bound.structure)
+    replace(options, draws=earlier_draws + draws).require_memory(bound.structure)
     if run.added:
         warnings.warn(f"The longer fit lacks {listing(run.added)}, which must be derived again.", stacklevel=3)
     placement = place(find_devices(device, bound.structure.cost * chains), None, chains)

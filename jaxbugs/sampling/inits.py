@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxbugs.errors import InputError, first_offender, unknown_name
 from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel
 from jaxbugs.model.model import SAMPLED, Values
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.supports import Support
 from jaxbugs.model.values import Data, as_array, require_numbers
@@ -23,29 +23,34 @@ def check_inits(structure: Structure, given: Mapping[str, Any]) -> Data:
     for name in (name for name in given if name != SAMPLED):
         if name not in structure.blocks:
             raise unknown_name("parameter for the inits of", name, structure.blocks)
-        value, shape = require_numbers(name, as_array(name, given[name])), structure.blocks[name].shape
+        value = require_numbers(name, as_array(name, given[name]))
+        shape = structure.blocks[name].shape
         if value.size != 1 and value.shape != shape:
             raise InputError(f"The inits of {name!r} have shape {value.shape}, but the parameter has {shape}.")
         values[name] = np.broadcast_to(value.squeeze() if value.size == 1 else value, shape).astype(float)
     return values
 
 
-def _supports(structure: Structure, arrays: Arrays, position: Array) -> dict[str, Support]:
+def _supports(structure: Structure, arrays: Arrays, position: jax.Array) -> dict[str, Support]:
     values = density.unpack(structure, arrays, position).values
     return {name: structure.model.declare(name, values, structure.view(arrays)).support for name in structure.blocks}
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _pack_inits(structure: Structure, arrays: Arrays, given: Values, fallback: Array) -> tuple[Array, Values]:
+def _pack_inits(structure: Structure, arrays: Arrays, given: Values, fallback: jax.Array) -> tuple[jax.Array, Values]:
+    """The position, and for each name which of its values lie outside the support."""
     position = density.pack(structure, arrays, given, fallback)
     supports = _supports(structure, arrays, position)
-    events = {name: tuple(range(-supports[name].event_ndim, 0)) for name in given}
-    return position, {
-        name: ~supports[name].contains(value) & (value == value).all(events[name]) for name, value in given.items()
-    }
+    outside = {}
+    for name, value in given.items():
+        event_axes = tuple(range(-supports[name].event_ndim, 0))
+        is_given = ~jnp.isnan(value).any(event_axes)
+        outside[name] = is_given & ~supports[name].contains(value)
+    return position, outside
 
 
 def place_inits(bound: BoundModel, given: Mapping[str, Any], fallback: np.ndarray, chain: int) -> np.ndarray:
+    """The position (size,) of one chain's inits, with `fallback` where they leave it open."""
     position, outside = jax.device_get(_pack_inits(bound.structure, bound.arrays, given, fallback))
     for name in bound.structure.blocks:
         if name in given and outside[name].any():

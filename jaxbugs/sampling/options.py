@@ -11,8 +11,9 @@ from jaxbugs.memory import require_memory
 from jaxbugs.model.model import INTERNAL
 from jaxbugs.model.structure import Structure
 from jaxbugs.results.identity import digest
+from jaxbugs.sampling.kernels.registry import BY_NAME
 
-KERNELS = ("auto", "nuts", "hmc", "slice")
+KERNELS = ("auto", *BY_NAME)
 DEFAULT_CHAINS = 4
 FIRST_DRAWS = 1000
 
@@ -80,9 +81,8 @@ def check_options(
     chains = max(DEFAULT_CHAINS, len(listed)) if chains is None else require_count("chains", chains, 1)
     if len(listed) > chains:
         raise InputError(f"There are inits for {len(listed)} chains, but only {chains} are to be run.")
-    if monitor is not None and not (
-        monitor := (monitor,) if isinstance(monitor, str) else tuple(dict.fromkeys(monitor))
-    ):
+    names = None if monitor is None else (monitor,) if isinstance(monitor, str) else tuple(dict.fromkeys(monitor))
+    if names == ():
         raise InputError("monitor names nothing. Leave it out to report everything.")
     if seed is not None and require_count("seed", seed, 0) >= 2**63:
         raise InputError(f"seed must be below 2**63, not {seed}.")
@@ -94,5 +94,5 @@ def check_options(
         thin=require_count("thin", thin, 1),
         kernel=kernel,
         inits=(inits,) * chains if isinstance(inits, Mapping) else tuple(listed),
-        monitor=None if monitor is None else tuple(monitor),
+        monitor=names,
     )

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,14 +14,16 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxbugs.errors import InputError
+from jaxbugs.sampling.kernels.base import get_row, set_row
 from jaxbugs.threads import thread_map
 
 _GPU_WORK = 2_000_000  # cells touched by one step of all lanes, from which a GPU is expected to win
 _CPU_BATCH_WIDTH = 32
+_CPU_LOCK_STEP_WIDTH = 8
 _CPU_CALL_WORK = 2**17  # cells touched by one step of all the lanes in a call
 _SMALL_MODEL = 2**20  # cells
 # On small arrays, library kernels and tree reductions cost more to launch than they save.
-_SMALL_MODEL_OPTIONS = {
+_SMALL_MODEL_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
@@ -31,13 +34,18 @@ _compiler = ThreadPoolExecutor(2, thread_name_prefix="jaxbugs-compile")
 @dataclass(frozen=True)
 class Placement:
     devices: tuple[Any, ...]
-    vectorised: bool  # lanes run in step under vmap, or else one after another
+    vectorised: bool  # lanes run in lock step under vmap, or else one after another
     width: int  # lanes in one compiled call
     batched: bool  # each lane carries its own data set
 
     @property
     def on_cpu(self) -> bool:
         return self.devices[0].platform == "cpu"
+
+    @property
+    def is_single_lane(self) -> bool:
+        """Whether a call is one lane, whose arrays need no axis of lanes."""
+        return self.width == 1 and not self.batched
 
     def __str__(self) -> str:
         return self.devices[0].platform + (f" x {len(self.devices)}" if len(self.devices) > 1 else "")
@@ -50,7 +58,8 @@ def find_devices(device: Any, work: int) -> tuple[Any, ...]:
     if device not in ("auto", "cpu", "gpu"):
         raise InputError(f'device must be "auto", "cpu", "gpu" or a jax.Device, not {device!r}.')
     if device == "auto":
-        return tuple(jax.local_devices(backend=None if work >= _GPU_WORK else _small_job_backend()))
+        backend = None if work >= _GPU_WORK else _small_job_backend()
+        return tuple(jax.local_devices(backend=backend))
     try:
         return tuple(jax.local_devices(backend=device))
     except RuntimeError:
@@ -69,76 +78,132 @@ def place(
     on_cpu = devices[0].platform == "cpu"
     vectorised = not on_cpu if vectorize is None else vectorize
     if data_sets is None:
-        return Placement(devices[:1], vectorised, chains if vectorised else 1, False)
+        return Placement(devices=devices[:1], vectorised=vectorised, width=chains if vectorised else 1, batched=False)
+    cpu_width = int(np.clip(_CPU_CALL_WORK // cost, 1, _CPU_BATCH_WIDTH))
     if not vectorised:
-        return Placement(devices[:1], False, int(np.clip(_CPU_CALL_WORK // cost, 1, _CPU_BATCH_WIDTH)), True)
-    return Placement(devices, True, -(-chains * data_sets // len(devices)) * len(devices), True)
+        return Placement(devices=devices[:1], vectorised=False, width=cpu_width, batched=True)
+    lanes_a_device = math.ceil(chains * data_sets / len(devices))
+    if on_cpu:  # a core pays for each lane at every step of the slowest, so small groups are faster than one wide one
+        lanes_a_device = min(lanes_a_device, cpu_width, _CPU_LOCK_STEP_WIDTH)
+    return Placement(devices=devices, vectorised=True, width=lanes_a_device * len(devices), batched=True)
 
 
 class Program:
-    """`function(shared, lane)`, compiled in the background for one placement and one set of shapes.
+    """`function(shared, lane, *common)`, compiled in the background for one placement and one set of shapes.
 
-    `shared` has a leading axis of data sets, and `lanes` has that axis and then one of lanes. A call that is not
-    full is padded with lanes of zeros, which must ask for no work.
+    The arrays of `shared` are (data set, ...), and those of `lanes` are (data set, lane, ...). `common` holds scalars
+    that are the same for every lane: a loop that they count needs no mask in lock step.
+
+    A call that is not full is padded with copies of its last lane. Lanes that run one after another skip those. In
+    lock step a copy goes through each loop together with its original, so it never keeps another lane waiting.
     """
 
     def __init__(
-        self, placement: Placement, function: Callable[[Any, Any], Any], shared: Any, lanes: Any, cost: int, brief: bool
+        self,
+        placement: Placement,
+        function: Callable[..., Any],
+        shared: Any,
+        lanes: Any,
+        common: tuple[np.generic, ...] = (),
+        *,
+        cost: int,
+        brief: bool = False,
     ) -> None:
         """`cost` is the model's. A `brief` program runs for so little time that optimising it would not pay."""
         self.placement = placement
-        self._bare = placement.width == 1 and not placement.batched
         mesh = Mesh(np.array(placement.devices), ("lanes",))
-        split = PartitionSpec("lanes" if len(placement.devices) > 1 else None)
-        if self._bare:
-            mapped = function
-        elif placement.vectorised:
-            mapped = jax.vmap(function, (0 if placement.batched else None, 0))
-        else:
-            mapped = lambda *arguments: jax.lax.map(lambda pair: function(*pair), arguments)  # noqa: E731
-        if len(placement.devices) > 1:  # each device runs its own loops, without waiting for the others
-            mapped = jax.shard_map(mapped, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)
+        whole = PartitionSpec()
+        split = PartitionSpec("lanes") if len(placement.devices) > 1 else whole
 
-        def outline(drop: int, stacked: bool, array: np.ndarray) -> jax.ShapeDtypeStruct:
-            sharding = NamedSharding(mesh, split if stacked else PartitionSpec())
-            return jax.ShapeDtypeStruct(
-                (placement.width,) * stacked + array.shape[drop:], array.dtype, sharding=sharding
+        mapped = functools.partial(_over_lanes, placement, function)
+        if len(placement.devices) > 1:  # each device runs its own loops, without waiting for the others
+            in_specs = (split, split, whole, whole)
+            mapped = jax.shard_map(mapped, mesh=mesh, in_specs=in_specs, out_specs=split, check_vma=False)
+
+        def outline(tree: Any, leading_axes: int, by_lane: bool) -> Any:
+            """The shapes that one call takes."""
+            sharding = NamedSharding(mesh, split if by_lane else whole)
+            width = (placement.width,) if by_lane else ()
+            return jax.tree.map(
+                lambda array: jax.ShapeDtypeStruct(width + array.shape[leading_axes:], array.dtype, sharding=sharding),
+                tree,
             )
 
         with _collector_paused():
             lowered = jax.jit(mapped).lower(
-                jax.tree.map(functools.partial(outline, 1, placement.batched), shared),
-                jax.tree.map(functools.partial(outline, 2, not self._bare), lanes),
+                outline(shared, 1, by_lane=placement.batched),
+                outline(lanes, 2, by_lane=not placement.is_single_lane),
+                outline(common, 0, by_lane=False),
+                outline(np.int64(0), 0, by_lane=False),
             )
-        options = {**_SMALL_MODEL_OPTIONS, "xla_backend_optimization_level": 0 if brief else 1}
-        self._compiled = _compiler.submit(
-            _compile, lowered, options if placement.on_cpu and cost < _SMALL_MODEL else None
-        )
+        options = None
+        if placement.on_cpu and cost < _SMALL_MODEL:
+            options = _SMALL_MODEL_OPTIONS | {"xla_backend_optimization_level": 0 if brief else 1}
+        self._compiled = _compiler.submit(_compile, lowered, options)
 
     def ready(self) -> "Program":
+        """Wait for the compiler."""
         self._compiled.result()
         return self
 
-    def __call__(self, shared: Any, lanes: Any, trim: Callable[[Any], Any] = lambda results: results) -> Any:
-        """`trim` cuts each call's results, as (lane, ...), before they are copied together."""
-        compiled, width = self._compiled.result(), self.placement.width
-        data_sets, each = jax.tree.leaves(lanes)[0].shape[:2]
-        total = data_sets * each
+    def __call__(
+        self,
+        shared: Any,
+        lanes: Any,
+        common: tuple[np.generic, ...] = (),
+        trim: Callable[[Any], Any] = lambda results: results,
+    ) -> Any:
+        """The results, as (data set, lane, ...). `trim` cuts each call's, as (lane, ...), before they are joined."""
+        placement = self.placement
+        compiled = self._compiled.result()
+        data_sets, lanes_each = jax.tree.leaves(lanes)[0].shape[:2]
+        total = data_sets * lanes_each
         flat = jax.tree.map(lambda array: array.reshape(total, *array.shape[2:]), lanes)
 
-        def call(start: int) -> Any:
-            used = min(width, total - start)
-            owners = np.minimum(np.arange(start, start + width), total - 1) // each if self.placement.batched else 0
-            own = jax.tree.map(
-                lambda array: array[start] if self._bare else _pad_rows(array[start : start + used], width), flat
+        def call(first: int) -> Any:
+            used = min(placement.width, total - first)
+            padded = np.minimum(np.arange(first, first + placement.width), total - 1)
+            chosen = first if placement.is_single_lane else padded
+            owners = padded // lanes_each if placement.batched else 0
+            results = compiled(
+                jax.tree.map(lambda array: array[owners], shared),
+                jax.tree.map(lambda array: array[chosen], flat),
+                common,
+                np.int64(used),
             )
-            results = compiled(jax.tree.map(lambda array: array[owners], shared), own)
-            return trim(jax.tree.map(lambda array: np.asarray(array)[None if self._bare else slice(used)], results))
+            kept = np.newaxis if placement.is_single_lane else slice(used)
+            return trim(jax.tree.map(lambda array: np.asarray(array)[kept], results))
 
-        parts = thread_map(call, range(0, total, width), self.placement.on_cpu)
-        return jax.tree.map(
-            lambda *arrays: np.concatenate(arrays).reshape(data_sets, each, *arrays[0].shape[1:]), *parts
-        )
+        def join(*parts: np.ndarray) -> np.ndarray:
+            return np.concatenate(parts).reshape(data_sets, lanes_each, *parts[0].shape[1:])
+
+        return jax.tree.map(join, *thread_map(call, range(0, total, placement.width), placement.on_cpu))
+
+
+def _over_lanes(
+    placement: Placement, function: Callable[..., Any], shared: Any, lanes: Any, common: tuple, used: jax.Array
+) -> Any:
+    """One compiled call, of whose lanes the first `used` are real."""
+
+    def run_lane(shared: Any, lane: Any) -> Any:
+        return function(shared, lane, *common)
+
+    if placement.is_single_lane:
+        return run_lane(shared, lanes)
+    if placement.vectorised:
+        return jax.vmap(run_lane, (0 if placement.batched else None, 0))(shared, lanes)
+
+    def inputs_of(index: jax.Array) -> Any:
+        return jax.tree.map(lambda rows: get_row(rows, index), (shared, lanes))
+
+    traced_once = jax.jit(run_lane, inline=True)
+
+    def fill(index: jax.Array, results: Any) -> Any:
+        return jax.tree.map(lambda rows, own: set_row(rows, own, index), results, traced_once(*inputs_of(index)))
+
+    shapes = traced_once.eval_shape(*inputs_of(used))
+    blank = jax.tree.map(lambda own: jax.lax.empty((placement.width, *own.shape), own.dtype), shapes)
+    return jax.lax.fori_loop(np.int64(0), used, fill, blank)
 
 
 @contextlib.contextmanager
@@ -160,9 +225,3 @@ def _compile(lowered: Any, options: dict[str, Any] | None) -> Any:
         if "compile option" not in str(error):
             raise
         return lowered.compile()  # XLA's options come and go between releases
-
-
-def _pad_rows(array: np.ndarray, rows: int) -> np.ndarray:
-    if len(array) == rows:
-        return array
-    return np.concatenate([array, np.zeros((rows - len(array), *array.shape[1:]), array.dtype)])

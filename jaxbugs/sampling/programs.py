@@ -1,4 +1,7 @@
-"""The functions that are compiled, each written for one lane. All that warm-up changes is an argument."""
+"""The three functions that are compiled: `run_chain` for one chain, and `evaluate` and `generate` for one row.
+
+All that warm-up changes is an argument, so each is compiled once for a structure.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,16 +15,17 @@ from jaxbugs import noise
 from jaxbugs.model import density
 from jaxbugs.model.centring import Centring
 from jaxbugs.model.model import SAMPLED, Values, derive
-from jaxbugs.model.special import Array
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.sampling.ascent import Start, ascend
 from jaxbugs.sampling.hoisting import hoist
-from jaxbugs.sampling.kernels.base import Chance, Kernel, State, Target, Tuning, set_row
+from jaxbugs.sampling.kernels.base import Kernel, Randomness, State, Target, Tuning, set_row
 from jaxbugs.sampling.metric import Metric
+from jaxbugs.sampling.scatter import locate
 
 TARGET_ACCEPTANCE = 0.85
 STATISTICS = ("lp", "acceptance_rate", "n_steps", "diverging", "energy", "step_size")
-_GOLDEN_SECTION = (np.sqrt(5) - 1) / 2
+_MAX_STEP_SIZE = 4.0
+_GOLDEN_SECTION = (np.sqrt(5) - 1) / 2  # whose multiples spread most evenly over [0, 1)
 
 
 class Setting(NamedTuple):
@@ -33,128 +37,173 @@ class Setting(NamedTuple):
     tuning: Tuning
 
 
-class Walker(NamedTuple):
+class Chain(NamedTuple):
     """One chain, between calls."""
 
     state: State  # whitened, relative to the origin
-    origin: Array
-    discrete: dict[str, Array]
-    seed: Array
-    iteration: Array
-    step_size: Array
-    adapted: Array  # transitions since the step size began to adapt; infinite to hold it
+    origin: jax.Array  # (size,)
+    discrete: dict[str, jax.Array]
+    seed: jax.Array
+    iteration: jax.Array  # the number of its next transition
+    step_size: jax.Array
+    adapted: jax.Array  # transitions since the step size began to adapt; infinite to hold it
 
 
 class Trace(NamedTuple):
-    positions: Array
-    gradients: Array
-    statistics: Array  # the last axis follows STATISTICS
-    discrete: dict[str, Array]
+    """One row for each transition of a call."""
+
+    positions: jax.Array  # (capacity, size), whitened
+    gradients: jax.Array | None  # the same; the host drops them after warm-up
+    statistics: jax.Array  # (capacity, len(STATISTICS))
+    discrete: dict[str, jax.Array]
 
 
-Walked = tuple[State, dict[str, Array], Array, Trace]  # where a chain stands, its step size, and what it visited
+class Segment(NamedTuple):
+    """Where a chain stands after some transitions, and what it visited."""
+
+    state: State
+    discrete: dict[str, jax.Array]
+    step_size: jax.Array
+    trace: Trace
+
+
+def run_chain(
+    structure: Structure, kernel: Kernel, capacity: int, setting: Setting, chain: Chain, count: jax.Array
+) -> Segment:
+    """Make `count` transitions, which fill the first of the trace's `capacity` rows."""
+    metric = setting.metric._replace(scale=setting.metric.scale[0], stretch=setting.metric.stretch[0])
+    unwhitened_target = _target(structure, setting, kernel.name != "slice", chain.discrete)
+
+    def unwhiten(whitened: jax.Array) -> jax.Array:
+        return chain.origin + metric.colour(whitened)
+
+    def target_given(discrete: dict[str, jax.Array]) -> Target:
+        def target(whitened: jax.Array) -> tuple[jax.Array, jax.Array]:
+            log_density, gradient = unwhitened_target(unwhiten(whitened), discrete)
+            return log_density, metric.whiten_scores(gradient)
+
+        return target
+
+    def transition(row: jax.Array, segment: Segment) -> Segment:
+        state, discrete, step_size, trace = segment
+        randomness = _randomness(chain.seed, chain.iteration + row)
+        if structure.model.sweep:
+            arrays = setting.arrays.with_states(discrete)
+            p = density.unpack(structure, arrays, unwhiten(state.position), setting.centring).values
+            discrete = {SAMPLED: structure.model.sweep(p, structure.view(arrays), ~randomness.seed)}
+            log_density, gradient = target_given(discrete)(state.position)
+            state = state._replace(log_density=log_density, gradient=gradient)
+        tuning = setting.tuning._replace(step_size=step_size)
+        state, info = kernel(randomness, state, target_given(discrete), tuning)
+
+        statistics = [state.log_density, info.acceptance, info.steps, info.divergent, info.energy, step_size]
+        visited = Trace(
+            positions=state.position,
+            gradients=state.gradient,
+            statistics=jnp.array(statistics, float),
+            discrete=discrete,
+        )
+        return Segment(
+            state=state,
+            discrete=discrete,
+            step_size=_adapt_step_size(step_size, info.acceptance, chain.adapted + row),
+            trace=jax.tree.map(lambda rows, values: set_row(rows, values, row), trace, visited),
+        )
+
+    blank = jnp.zeros((capacity, structure.size))
+    empty_trace = Trace(
+        positions=blank,
+        gradients=blank,
+        statistics=jnp.zeros((capacity, len(STATISTICS))),
+        discrete={name: jnp.zeros((capacity, len(states))) for name, states in chain.discrete.items()},
+    )
+    initial = Segment(state=chain.state, discrete=chain.discrete, step_size=chain.step_size, trace=empty_trace)
+    return lax.fori_loop(np.int64(0), count, transition, initial)
 
 
 def _target(
-    structure: Structure, arrays: Arrays, centring: Centring, with_gradient: bool, discrete: Values
-) -> Callable[[Array, Values], tuple[Array, Array]]:
-    """Of a position and of discrete states shaped like these."""
+    structure: Structure, setting: Setting, with_gradient: bool, discrete: Values
+) -> Callable[[jax.Array, Values], tuple[jax.Array, jax.Array]]:
+    """The log density and its gradient, as a function of a position and of discrete states shaped like these."""
 
-    def log_density(point: Array, discrete: Values) -> Array:
-        return density.free_log_prob(structure, arrays.with_states(discrete), point, centring)
+    def log_density(position: jax.Array, discrete: Values) -> jax.Array:
+        return density.free_log_prob(structure, setting.arrays.with_states(discrete), position, setting.centring)
 
-    def target(point: Array, discrete: Values) -> tuple[Array, Array]:
+    def target(position: jax.Array, discrete: Values) -> tuple[jax.Array, jax.Array]:
         if with_gradient:
-            return jax.value_and_grad(log_density)(point, discrete)
-        return log_density(point, discrete), jnp.zeros_like(point)
+            return jax.value_and_grad(log_density)(position, discrete)
+        return log_density(position, discrete), jnp.zeros_like(position)
 
     # XLA hoists by itself only what is no larger than the data, which the tables of summed states are.
     return hoist(target, np.zeros(structure.size), discrete) if structure.model.traits.has_states else target
 
 
-def walk(structure: Structure, kernel: Kernel, capacity: int, setting: Setting, lane: tuple[Walker, Array]) -> Walked:
-    """Up to `capacity` transitions."""
-    walker, count = lane
-    metric = setting.metric._replace(scale=setting.metric.scale[0], stretch=setting.metric.stretch[0])
+def _randomness(seed: jax.Array, iteration: jax.Array) -> Randomness:
+    """It depends on the iteration alone, so draws do not depend on how a run is cut into calls."""
+    phase = iteration * _GOLDEN_SECTION
+    return Randomness(seed=noise.branch(seed, iteration), jitter=phase - lax.floor(phase))
 
-    def target_given(discrete: dict[str, Array]) -> Target:
-        def target(whitened: Array) -> tuple[Array, Array]:
-            log_density, gradient = unwhitened(walker.origin + metric.colour(whitened), discrete)
-            return log_density, metric.whiten_scores(gradient)
 
-        return target
+def _adapt_step_size(step_size: jax.Array, acceptance: jax.Array, adapted: jax.Array) -> jax.Array:
+    """Robbins and Monro (1951), on the log step size. Unlike dual averaging it has no memory to clear between windows.
 
-    unwhitened = _target(structure, setting.arrays, setting.centring, kernel.name != "slice", walker.discrete)
-
-    def transition(row: Array, carry: Walked) -> Walked:
-        state, discrete, step_size, trace = carry
-        iteration = walker.iteration + row
-        phase = iteration * _GOLDEN_SECTION
-        chance = Chance(noise.branch(walker.seed, iteration), phase - lax.floor(phase))
-        if structure.model.sweep:
-            arrays = setting.arrays.with_states(discrete)
-            p = density.unpack(
-                structure, arrays, walker.origin + metric.colour(state.position), setting.centring
-            ).values
-            discrete = {SAMPLED: structure.model.sweep(p, structure.view(arrays), ~chance.seed)}
-            state = State(state.position, *target_given(discrete)(state.position))
-        state, info = kernel(chance, state, target_given(discrete), setting.tuning._replace(step_size=step_size))
-        statistics = jnp.array([state.log_density, *info, step_size], float)
-        visited = Trace(state.position, state.gradient, statistics, discrete)
-        trace = jax.tree.map(lambda rows, values: set_row(rows, values, row), trace, visited)
-        # Robbins-Monro on the log step size. Unlike dual averaging it has no memory to clear between windows.
-        gain = 2 / lax.sqrt(walker.adapted + row + 1)
-        return state, discrete, lax.min(step_size * lax.exp(gain * (info.acceptance - TARGET_ACCEPTANCE)), 4.0), trace
-
-    rows = jnp.zeros((capacity, structure.size))
-    empty = Trace(
-        rows,
-        rows,
-        jnp.zeros((capacity, len(STATISTICS))),
-        {name: jnp.zeros((capacity, len(own))) for name, own in walker.discrete.items()},
-    )
-    return lax.fori_loop(np.int64(0), count, transition, (walker.state, walker.discrete, walker.step_size, empty))
+    With `adapted` infinite the gain is 0, so kept draws come from a fixed kernel.
+    """
+    gain = 2 / lax.sqrt(adapted + 1)
+    return lax.min(step_size * lax.exp(gain * (acceptance - TARGET_ACCEPTANCE)), _MAX_STEP_SIZE)
 
 
 class Evaluation(NamedTuple):
+    """On the host, each field has leading axes of data sets and rows."""
+
     state: State
-    effects: Array  # the recentred parameters, on their own unconstrained scale
-    effect_scores: Array  # the score of all that lies below each
-    log_spread: Array  # of each coordinate, after an ascent
+    effects: jax.Array  # (centring size,): the recentred parameters, on their own unconstrained scale
+    effect_scores: jax.Array  # (centring size,): the score of all that lies below each
+    log_spread: jax.Array  # (size,): of each coordinate, after an ascent
 
 
 def evaluate(
     structure: Structure, with_gradient: bool, shared: tuple[Arrays, Centring, Centring], row: tuple[Start, Values]
 ) -> Evaluation:
-    """A position of the old centring, evaluated under the new one. Where the two are the same, it may ascend first.
+    """A start under the old centring, evaluated under the new one. Where the two are the same, it may ascend first.
 
     One program serves both ends, since compiling the density is most of a small fit's time.
     """
-    (arrays, old, new), (start, discrete) = shared, row
-    arrays, no_nudge = arrays.with_states(discrete), jnp.zeros(structure.centring_size)
-    position, effects = start.position, no_nudge
+    arrays, old_centring, new_centring = shared
+    start, discrete = row
+    arrays = arrays.with_states(discrete)
+    no_effects = jnp.zeros(structure.centring_size)
+
+    position = locate(structure, arrays, start)
+    effects = no_effects
     if structure.centring_size:
-        position, effects = density.change_centring(structure, arrays, position, old, new)
+        position, effects = density.change_centring(structure, arrays, position, old_centring, new_centring)
 
-    def log_density(point: Array, nudge: Array) -> Array:
-        return density.free_log_prob(structure, arrays, point, new, nudge)
+    def log_density(point: jax.Array, nudge: jax.Array | None) -> jax.Array:
+        return density.free_log_prob(structure, arrays, point, new_centring, nudge)
 
-    def at(point: Array) -> tuple[State, Array]:
+    def state_and_scores(point: jax.Array) -> tuple[State, jax.Array]:
         if not with_gradient:
-            return State(point, log_density(point, None), jnp.zeros_like(point)), no_nudge
-        height, (gradient, scores) = jax.value_and_grad(log_density, (0, 1))(point, no_nudge)
-        return State(point, height, gradient), scores
+            state = State(position=point, log_density=log_density(point, None), gradient=jnp.zeros_like(point))
+            return state, no_effects
+        value, (gradient, scores) = jax.value_and_grad(log_density, (0, 1))(point, no_effects)
+        return State(position=point, log_density=value, gradient=gradient), scores
 
-    at_once = hoist(at, np.zeros(structure.size)) if structure.model.traits.has_states else at
-    state, scores, log_spread = ascend(at_once, no_nudge, start._replace(position=position))
-    return Evaluation(state, effects, scores, log_spread)
+    has_states = structure.model.traits.has_states
+    at_point = hoist(state_and_scores, np.zeros(structure.size)) if has_states else state_and_scores
+    ascent = ascend(at_point, no_effects, start._replace(position=position))
+    return Evaluation(state=ascent.state, effects=effects, effect_scores=ascent.extra, log_spread=ascent.log_spread)
 
 
 def generate(
-    structure: Structure, names: tuple[str, ...], shared: tuple[Arrays, Centring], draw: tuple[Array, Values, Array]
-) -> list[Array]:
-    """The named parameters and derived quantities at one draw."""
-    (arrays, centring), (position, discrete, seed) = shared, draw
+    structure: Structure,
+    names: tuple[str, ...],
+    shared: tuple[Arrays, Centring],
+    draw: tuple[jax.Array, Values, jax.Array],
+) -> list[jax.Array]:
+    """The named parameters and derived quantities at one draw: a position, its discrete states and a seed."""
+    arrays, centring = shared
+    position, discrete, seed = draw
     arrays = arrays.with_states(discrete)
     p = density.unpack(structure, arrays, position, centring).values
     values = p | derive(structure.model.derived, p, structure.view(arrays), lambda: noise.as_key(seed))

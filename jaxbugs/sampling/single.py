@@ -84,7 +84,8 @@ def fit_alone(
         [(_, fit)] = Driver(Engine(bound.structure, placement, watch), options, [bound], [name]).run()
         if isinstance(fit, str):
             raise InputError(fit)
-        if fit.run.interrupted or not (wider := widened(bound, fit)):
+        wider = None if fit.run.interrupted else widened(bound, fit)
+        if wider is None:
             return fit
         bound = wider
 

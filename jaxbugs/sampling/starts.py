@@ -1,4 +1,4 @@
-"""Starting points: the user's own, or short noisy ascents from scattered random points."""
+"""Where the chains start: at the user's inits, and otherwise in the modes that a search finds."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,41 +11,45 @@ from jaxbugs.errors import InputError
 from jaxbugs.model.binding import BoundModel
 from jaxbugs.model.centring import Centring
 from jaxbugs.model.model import SAMPLED
+from jaxbugs.model.structure import Structure
 from jaxbugs.model.validation import explain_infinite
 from jaxbugs.model.values import Data
-from jaxbugs.sampling.ascent import Start
 from jaxbugs.sampling.cohort import Cohort, put, stack, take
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.inits import check_inits, place_inits
 from jaxbugs.sampling.kernels.base import State, Tuning
+from jaxbugs.sampling.lines import follow_lines
 from jaxbugs.sampling.metric import diagonal_metric
+from jaxbugs.sampling.modes import choose_ends, negligible
 from jaxbugs.sampling.placement import find_devices, place
+from jaxbugs.sampling.search import NEAR_ZERO, Ends, Search, join, stream
 
-_LEAST_STARTS = 8
-_ASCENT_STEPS = 100
-_RADII = (2.0, 0.1, 1.0, 5.0, 2.0, 10.0, 5.0, 20.0, 10.0, 40.0)  # tried in turn until the density is finite
-
-
-def negligible(size: int) -> float:
-    """A shortfall in log mass that the noise in a rough estimate of it cannot explain."""
-    return 12 + 4 * np.sqrt(size)
+_LEAST_NEAR_ZERO = 8  # starts
+_OTHER_RADII = (0.1, 1.0, 5.0, 2.0, 10.0, 5.0, 20.0, 10.0, 40.0)  # tried in order until the density is finite
 
 
 def gather(bounds: Sequence[BoundModel], generators: Sequence[np.random.Generator], chains: int) -> Cohort:
     """A cohort with the right shapes, whose chains are nowhere yet."""
-    structure, count = bounds[0].structure, len(bounds)
-    positions, effects = np.zeros((count, chains, structure.size)), np.zeros((count, structure.centring_size))
+    structure = bounds[0].structure
+    count = len(bounds)
+    positions = np.zeros((count, chains, structure.size))
+    effects = np.zeros((count, structure.centring_size))
+    discrete = {}
+    if structure.model.sweep:
+        discrete[SAMPLED] = np.array([[bound.arrays.inputs[SAMPLED]] * chains for bound in bounds])
     return Cohort(
         member=np.arange(count),
         arrays=stack([bound.arrays for bound in bounds]),
         seeds=np.stack([noise.new_seeds(generator, chains) for generator in generators]),
-        state=State(positions, positions[..., 0], positions),
-        discrete={SAMPLED: np.array([[bound.arrays.inputs[SAMPLED]] * chains for bound in bounds])}
-        if structure.model.sweep
-        else {},
-        centring=Centring(np.zeros(count), effects, effects + 1),
+        state=State(position=positions, log_density=positions[..., 0], gradient=positions),
+        discrete=discrete,
+        centring=Centring(prior_weight=np.zeros(count), shift=effects, information=effects + 1),
         metric=diagonal_metric(np.ones((count, 1, structure.size)), structure.dense_size),
-        tuning=Tuning(np.full(count, 0.5 * structure.size**-0.25), np.full(count, np.pi / 2), np.full(count, 5)),
+        tuning=Tuning(
+            step_size=np.full(count, 0.5 * structure.size**-0.25),
+            length=np.full(count, np.pi / 2),
+            max_depth=np.full(count, 5),
+        ),
         iteration=np.zeros(count, np.int64),
         warmup=np.zeros(count, np.int64),
         evaluations=np.zeros(count, np.int64),
@@ -62,65 +66,36 @@ def find_starts(
     with_gradient: bool,
 ) -> tuple[Cohort, dict[int, str]]:
     """The data sets that could be started, and for each other one the reason why not."""
-    structure, chains = engine.structure, cohort.seeds.shape[1]
-    starts = chains if len(inits) == chains else max(chains, len(inits) + _LEAST_STARTS)
-    free = np.ones((cohort.size, starts, structure.size))
-    failures: dict[int, str] = {}
-    own_inits: list[list[Data]] = [[] for _ in bounds]
-    for member, bound in enumerate(bounds):
-        try:
-            own_inits[member] = [check_inits(structure, bound.translate_inits(given)) for given in inits]
-        except InputError as error:
-            failures[member] = str(error)
-        for chain, given in enumerate(own_inits[member]):
-            if (states := given.pop(SAMPLED, None)) is not None:
-                np.copyto(cohort.discrete[SAMPLED][member, chain], np.round(states), where=~np.isnan(states))
-            for name, value in given.items():
-                block, is_open = structure.blocks[name], np.isnan(value)
-                free[member, chain, block.span] = is_open.ravel() if block.shape == block.free_shape else is_open.any()
+    structure = engine.structure
+    chains = cohort.seeds.shape[1]
+    given = _Inits(cohort, bounds, inits)
+    seeds = np.concatenate([noise.new_seeds(generator, 1) for generator in generators])
+    search = Search(engine, cohort, bounds, seeds, with_gradient)
 
-    def scatter(member: int, radius: float) -> Start:
-        points = generators[member].uniform(-radius, radius, (starts, structure.size))
-        points[1::2] = -points[:-1:2]  # mirrored pairs cannot all fall on one side
-        try:
-            for chain, given in enumerate(own_inits[member]):
-                points[chain] = place_inits(bounds[member], given, points[chain], chain)
-        except InputError as error:
-            failures[member] = str(error)
-        counts = np.where(free[member].any(-1) & with_gradient, _ASCENT_STEPS, 1)
-        return Start(points, free[member], noise.new_seeds(generators[member], starts), counts)
+    needs_search = given.is_open.any((1, 2)) | (len(inits) < chains)
+    ends = _search_modes(search, needs_search & given.is_valid, insist=len(inits) < chains)
+    if inits:
+        # The best modes go to the chains that have no inits.
+        ends = jax.tree.map(lambda array: np.roll(array, len(inits), 1), ends)
+        ends = _start_at_inits(search, given, ends)
 
-    first = stack([scatter(member, _RADII[0]) for member in cohort.member])
-    state, log_spread = engine.climb(cohort, first, with_gradient)
-    for radius in _RADII[1:]:
-        lost = ~np.isfinite(state.log_density)
-        again = (lost[:, : len(inits)].any(1) | ((~lost).sum(1) < chains)) & ~np.isin(cohort.member, list(failures))
-        if not again.any():
-            break
-        lanes = stack([scatter(member, radius) for member in cohort.member[again]])
-        retried = put((state, log_spread), again, engine.climb(take(cohort, again), lanes, with_gradient))
-        state, log_spread = put((state, log_spread), lost, take(retried, lost))
+    failures = given.failures
+    is_lost = ~np.isfinite(ends.state.log_density)
+    for member in np.flatnonzero(is_lost.any(1) & given.is_valid).tolist():
+        chain = int(is_lost[member].argmax())
+        reason = explain_infinite(structure, bounds[member].arrays, ends.state.position[member, chain])
+        where = f"at the inits of chain {chain}" if chain < len(inits) else "at any starting point tried"
+        failures[member] = f"The log density is not finite {where}. {reason}"
 
-    for member in np.flatnonzero(~np.isfinite(state.log_density).all(1)):
-        lost = np.flatnonzero(~np.isfinite(state.log_density[member]))
-        if member not in failures and (lost[0] < len(inits) or len(lost) == starts):
-            reason = explain_infinite(structure, bounds[member].arrays, first.position[member, lost[0]])
-            where = f"at the inits of chain {lost[0]}" if lost[0] < len(inits) else "at any starting point tried"
-            failures[int(member)] = f"The log density is not finite {where}. {reason}"
-
-    rows = np.arange(cohort.size)[:, None]
-    chosen = _choose(state, log_spread, len(inits), chains)
-    scale = np.exp(np.median(log_spread[rows, chosen], 1, keepdims=True))
+    scale = np.exp(np.median(ends.log_spread, 1, keepdims=True))
     cohort = cohort._replace(
-        state=jax.tree.map(lambda array: array[rows, chosen], state),
-        metric=diagonal_metric(scale, structure.dense_size),
-        evaluations=first.turns.sum(1),
+        state=ends.state, metric=diagonal_metric(scale, structure.dense_size), evaluations=search.evaluations
     )
     return take(cohort, ~np.isin(cohort.member, list(failures))), failures
 
 
 def scattered_starts(bound: BoundModel, seed: int, count: int = 4) -> np.ndarray:
-    """Plausible positions that lie far apart, for an optimiser."""
+    """Plausible positions that lie far apart, as (count, size), for an optimiser."""
     engine = Engine(bound.structure, place(find_devices("auto", 0), False, count))
     generators = [noise.stream(seed, "")]
     cohort, failures = find_starts(engine, gather([bound], generators, count), [bound], generators, [], True)
@@ -129,24 +104,101 @@ def scattered_starts(bound: BoundModel, seed: int, count: int = 4) -> np.ndarray
     return cohort.state.position[0]
 
 
-def _choose(state: State, log_spread: np.ndarray, given: int, chains: int) -> np.ndarray:
-    """The user's starts, then the plausible ones that lie farthest apart, so that each mode found gets a chain."""
-    count, starts, size = state.position.shape
-    height, rows = state.log_density, np.arange(count)
-    if starts == chains and (given == chains or np.isfinite(height).all()):
-        return np.tile(np.arange(chains), (count, 1))
-    mass = height + log_spread.sum(-1)
-    plausible = (mass >= mass.max(1, keepdims=True) - negligible(size)) | (
-        height >= height.max(1, keepdims=True) - negligible(size)
-    )
-    points = state.position / np.exp(np.median(log_spread, 1, keepdims=True))
-    rank = np.argsort(np.argsort(-height, 1), 1)
-    distance = np.full((count, starts), 1e300)
-    uses = np.where(np.isfinite(height), 0, chains)
-    chosen = np.empty((count, chains), int)
-    for chain in range(chains):
-        merit = np.where(plausible & (uses == 0), distance * (1 - 1e-9 * rank), -1.0 - rank - starts * uses)
-        pick = chosen[:, chain] = np.full(count, chain) if chain < given else merit.argmax(1)
-        uses[rows, pick] += 1
-        distance = np.minimum(distance, np.abs(points - points[rows, pick, None]).max(-1))
-    return chosen
+def _search_modes(search: Search, wanted: np.ndarray, insist: bool) -> Ends:
+    """One end for each chain. With `insist`, other radii are tried while too few starts have a finite density."""
+    chains = search.cohort.seeds.shape[1]
+    rows = max(chains, _LEAST_NEAR_ZERO)
+
+    def ascend_near_zero(attempt: int, radius: float, wanted: np.ndarray) -> Ends:
+        seeds = stream(search.seeds, 3, attempt)
+        position = search.near_zero(rows, radius, stream(seeds, 0))
+        return search.ascend(position, 1.0, np.arange(rows) % chains, wanted, stream(seeds, 1))
+
+    near = ascend_near_zero(0, NEAR_ZERO, wanted[:, None])
+    far = search.ascend_from_afar(wanted)
+    for attempt, radius in enumerate(_OTHER_RADII if insist else (), 1):
+        finite = np.isfinite(join([near, far]).state.log_density)
+        is_lost = ~finite[:, :rows] & (wanted & (finite.sum(1) < chains))[:, None]
+        if not is_lost.any():
+            break
+        near = _where_finite(ascend_near_zero(attempt, radius, is_lost), near)
+    ends = follow_lines(search, join([near, far]))
+    return choose_ends(search, ends, rows, chains)
+
+
+class _Inits:
+    """The user's inits for the first chains of each data set. Those of sampled states are written into the cohort."""
+
+    def __init__(self, cohort: Cohort, bounds: Sequence[BoundModel], inits: Sequence[Mapping[str, Any]]) -> None:
+        structure = bounds[0].structure
+        self.bounds = bounds
+        self.count = len(inits)
+        self.failures: dict[int, str] = {}
+        self.values: list[list[Data]] = [[] for _ in bounds]
+        self.is_open = np.ones((cohort.size, self.count, structure.size), bool)  # coordinates that they leave unset
+        for member, bound in enumerate(bounds):
+            try:
+                self.values[member] = [check_inits(structure, bound.translate_inits(given)) for given in inits]
+            except InputError as error:
+                self.failures[member] = str(error)
+            for chain, given in enumerate(self.values[member]):
+                if SAMPLED in given:
+                    states = given.pop(SAMPLED)
+                    np.copyto(cohort.discrete[SAMPLED][member, chain], np.round(states), where=~np.isnan(states))
+                self.is_open[member, chain] = _open_coordinates(structure, given)
+
+    @property
+    def is_valid(self) -> np.ndarray:
+        return ~np.isin(np.arange(len(self.bounds)), list(self.failures))
+
+    def laid_over(self, fallback: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """`fallback` (data set, chain, coordinate), with the inits in their places in the `wanted` chains."""
+        position = fallback.copy()
+        for member, chain in np.argwhere(wanted).tolist():
+            try:
+                given = self.values[member][chain]
+                position[member, chain] = place_inits(self.bounds[member], given, fallback[member, chain], chain)
+            except InputError as error:
+                self.failures.setdefault(member, str(error))
+        return position
+
+
+def _open_coordinates(structure: Structure, given: Data) -> np.ndarray:
+    is_open = np.ones(structure.size, bool)
+    for name, value in given.items():
+        block = structure.blocks[name]
+        is_missing = np.isnan(value)
+        is_open[block.span] = is_missing.ravel() if block.shape == block.free_shape else is_missing.any()
+    return is_open
+
+
+def _start_at_inits(search: Search, inits: _Inits, found: Ends) -> Ends:
+    """`found`, with the inits laid over its first chains. What they leave open ascends from what the search found."""
+    chains = np.arange(inits.count)
+
+    def complete(attempt: int, fallback: np.ndarray, wanted: np.ndarray) -> Ends:
+        position = inits.laid_over(fallback, wanted & inits.is_valid[:, None])
+        wanted = wanted & inits.is_valid[:, None]
+        ascended = search.ascend(position, inits.is_open, chains, wanted, stream(search.seeds, 4, attempt))
+        # An ascent can lose a peak that lies on a step, such as a change point's.
+        unmoved = search.evaluate(position, chains, wanted & inits.is_open.any(-1))
+        is_worse = ascended.state.log_density < unmoved.state.log_density - negligible(search.structure.size)
+        return put(ascended, is_worse, take(unmoved, is_worse))
+
+    ends = complete(0, found.state.position[:, : inits.count], np.ones(inits.is_open.shape[:2], bool))
+    for attempt, radius in enumerate((NEAR_ZERO, *_OTHER_RADII), 1):
+        is_lost = ~np.isfinite(ends.state.log_density) & inits.is_open.any(-1) & inits.is_valid[:, None]
+        if not is_lost.any():
+            break
+        fallback = search.near_zero(inits.count, radius, stream(search.seeds, 5, attempt))
+        ends = _where_finite(complete(attempt, fallback, is_lost), ends)
+
+    # Where only the inits have a finite density, the other chains share them.
+    others = jax.tree.map(lambda array: array[:, inits.count :], found)
+    shared = jax.tree.map(lambda array: array[:, np.arange(others.chain.shape[1]) % inits.count], ends)
+    return join([ends, _where_finite(others, shared)])
+
+
+def _where_finite(preferred: Ends, otherwise: Ends) -> Ends:
+    is_finite = np.isfinite(preferred.state.log_density)
+    return put(otherwise, is_finite, take(preferred, is_finite))

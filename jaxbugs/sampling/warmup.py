@@ -18,14 +18,34 @@ from jaxbugs.sampling.options import Options
 # Transitions and greatest tree depth. Early trees are kept short, since the metric will soon improve.
 _WINDOWS = ((10, 5), (15, 5), (25, 6), (50, 7), (100, 8))
 _FINAL_WINDOW = 50  # tunes the step size alone
+_SHORTEST_WINDOW = 5
+_FIRST_TELLING_WINDOW = 2  # before it, the metric is too poor to tell a jump or a stranded chain
 _EXTRA_WINDOWS = 6
 DEFAULT_WARMUP = sum(count for count, _ in _WINDOWS) + _FINAL_WINDOW
 _HMC_SAVING = 2e9  # cells of work in sampling, from which compiling HMC as well pays
 
 
+def warmup_length(options: Options, effort: int) -> int:
+    """Transitions a chain, not counting extra windows."""
+    return effort * DEFAULT_WARMUP if options.warmup is None else options.warmup
+
+
 def rough_coordinates(kernel: Kernel, size: int) -> np.ndarray:
+    """(size,): whether the kernel moves each coordinate by slice sampling."""
     blocks = kernel.blocks if isinstance(kernel, Sweep) else ((kernel, range(size)),)
-    return np.isin(np.arange(size), [index for part, indices in blocks if part == Slice() for index in indices])
+    rough = np.zeros(size, bool)
+    for part, coordinates in blocks:
+        rough[list(coordinates)] = part == Slice()
+    return rough
+
+
+def slice_across(rough: np.ndarray) -> Kernel:
+    """The kernel that slices the `rough` coordinates, and leaves the others to NUTS."""
+    if rough.all():
+        return Slice()
+    smooth = tuple(np.flatnonzero(~rough).tolist())
+    stepped = tuple(np.flatnonzero(rough).tolist())
+    return Sweep(((Nuts(), smooth), (Slice(), stepped)))
 
 
 def warm_up(
@@ -33,39 +53,51 @@ def warm_up(
 ) -> Iterator[tuple[Kernel, Cohort]]:
     """The cohort, tuned, in one or more parts that each have their kernel. `effort` lengthens every window."""
     rough = rough_coordinates(kernel, engine.structure.size)
-    *counts, final = _window_lengths(effort * DEFAULT_WARMUP if options.warmup is None else options.warmup)
-    unsettled = np.zeros(cohort.size, bool)
+    *counts, final_count = _window_lengths(warmup_length(options, effort))
+    may_slice = options.kernel == "auto" and kernel == Nuts()
+    is_unsettled = np.zeros(cohort.size, bool)
     for number, (count, (_, depth)) in enumerate(zip(counts, _WINDOWS, strict=True)):
-        if count < 5:
+        if count == 0:
             continue
-        expected = cohort.tuning.step_size
         cohort, window = engine.advance(kernel, cohort.tuned(max_depth=depth), count, adapt=True)
-        # Smaller steps do not help across a jump, so there the step size collapses.
-        suspect = adaptation.pooled_step_size(window) < 0.1 * expected
-        suspect = (suspect | (number == 2 and engine.structure.model.traits.has_steps)) & (options.kernel == "auto")
-        if number >= 2 and suspect.any() and kernel == Nuts():
-            jumps = put(np.zeros((cohort.size, len(rough)), bool), suspect, find_jumps(engine, take(cohort, suspect)))
-            if (stepped := jumps.any(1)).any():
-                yield from warm_up(engine, options, slice_across(jumps.any(0)), take(cohort, stepped), effort)
-                if stepped.all():
+        is_telling = number >= _FIRST_TELLING_WINDOW
+        if may_slice and is_telling:
+            jumps = _jumps_where_suspected(engine, cohort, window, is_first_look=number == _FIRST_TELLING_WINDOW)
+            has_jumps = jumps.any(1)
+            if has_jumps.any():
+                yield from warm_up(engine, options, slice_across(jumps.any(0)), take(cohort, has_jumps), effort)
+                if has_jumps.all():
                     return
-                cohort, window = take((cohort, window), ~stepped)
-        cohort, unsettled = _learn(engine, cohort, window, rough, rescue=number >= 2)
+                cohort, window = take((cohort, window), ~has_jumps)
+        cohort, is_unsettled = _learn(engine, cohort, window, rough, rescue=is_telling)
 
-    for _ in range(_EXTRA_WINDOWS if options.warmup is None else 0):
-        if not unsettled.any():
+    extra_windows = _EXTRA_WINDOWS if options.warmup is None else 0
+    for _ in range(extra_windows):
+        if not is_unsettled.any():
             break
-        if not unsettled.all():
-            yield from _choose_kernel(engine, options, kernel, take(cohort, ~unsettled), final)
-        cohort, window = engine.advance(kernel, take(cohort, unsettled), counts[-1], adapt=True)
-        cohort, unsettled = _learn(engine, cohort, window, rough, rescue=True)
-    yield from _choose_kernel(engine, options, kernel, cohort, final)
+        if not is_unsettled.all():
+            yield from _choose_kernel(engine, options, kernel, take(cohort, ~is_unsettled), final_count)
+        cohort, window = engine.advance(kernel, take(cohort, is_unsettled), counts[-1], adapt=True)
+        cohort, is_unsettled = _learn(engine, cohort, window, rough, rescue=True)
+    yield from _choose_kernel(engine, options, kernel, cohort, final_count)
 
 
 def _window_lengths(total: int) -> list[int]:
-    counts = [count * total // DEFAULT_WARMUP for count, _ in _WINDOWS]
-    counts = [count if count >= 5 else 0 for count in counts]
+    """Shares of `total` for each of the windows, 0 for one that would be too short, and the rest for the final one."""
+    shares = [count * total // DEFAULT_WARMUP for count, _ in _WINDOWS]
+    counts = [share if share >= _SHORTEST_WINDOW else 0 for share in shares]
     return [*counts, total - sum(counts)]
+
+
+def _jumps_where_suspected(engine: Engine, cohort: Cohort, window: Window, is_first_look: bool) -> np.ndarray:
+    """(data set, coordinate): whether the density was found to jump."""
+    # Smaller steps do not help across a jump, so there the step size collapses.
+    has_collapsed = adaptation.pooled_step_size(window) < 0.1 * cohort.tuning.step_size
+    is_suspect = has_collapsed | (is_first_look and engine.structure.model.traits.has_steps)
+    jumps = np.zeros((cohort.size, engine.structure.size), bool)
+    if not is_suspect.any():
+        return jumps
+    return put(jumps, is_suspect, find_jumps(engine, take(cohort, is_suspect)))
 
 
 def _learn(
@@ -76,38 +108,37 @@ def _learn(
     if rescue:
         cohort, window = adaptation.rescue_stranded(cohort, window)
     cohort = adaptation.refit(engine, cohort, window, rough)
-    change = np.abs(np.log(cohort.metric.scale / before.metric.scale)).max((1, 2))
-    cut_short = np.mean(window.statistics["n_steps"] >= 2 ** before.tuning.max_depth[:, None, None] - 1, (1, 2))
-    slow = ((cut_short > 0.25) | adaptation.sluggish(window)) & ~rough.any()
-    return cohort, (change > np.log(4)) | (cohort.restarts > before.restarts) | slow
 
-
-def slice_across(rough: np.ndarray) -> Kernel:
-    if rough.all():
-        return Slice()
-    smooth, stepped = (tuple(np.flatnonzero(chosen).tolist()) for chosen in (~rough, rough))
-    return Sweep(((Nuts(), smooth), (Slice(), stepped)))
+    was_rescaled = np.abs(np.log(cohort.metric.scale / before.metric.scale)).max((1, 2)) > np.log(4)
+    was_restarted = cohort.restarts > before.restarts
+    most_steps = 2 ** before.tuning.max_depth[:, None, None] - 1
+    share_cut_short = np.mean(window.statistics["n_steps"] >= most_steps, (1, 2))
+    is_slow = ((share_cut_short > 0.25) | adaptation.sluggish(window)) & ~rough.any()
+    return cohort, was_rescaled | was_restarted | is_slow
 
 
 def _choose_kernel(
     engine: Engine, options: Options, kernel: Kernel, cohort: Cohort, count: int
 ) -> Iterator[tuple[Kernel, Cohort]]:
-    """Settle the step size. Where NUTS finds nothing hard, HMC does the same job with less work."""
+    """Settle the step size in `count` transitions, and split the cohort by the kernel that is to make its draws."""
     cohort = cohort.tuned(max_depth=MAX_DEPTH)
-    if count == 0:
-        yield Hmc() if options.kernel == "hmc" else kernel, cohort
-        return
-    cohort, window = engine.advance(kernel, cohort, count, adapt=True)
-    cohort = cohort.tuned(
-        step_size=adaptation.pooled_step_size(window), length=adaptation.integration_time(cohort, window)
-    )
     use_hmc = np.full(cohort.size, options.kernel == "hmc")
-    if options.kernel == "auto" and kernel == Nuts():
-        late = {name: values[..., count // 3 :] for name, values in window.statistics.items()}
-        transitions = options.job_size * options.chains * options.first_draws * options.thin
-        saved = engine.structure.cost / 10 + 40 * engine.structure.size  # a step: some gradients, and all of the tree
-        worthwhile = saved * late["n_steps"].mean((1, 2)) * transitions > _HMC_SAVING
-        use_hmc = (worthwhile | engine.placement.vectorised) & ~late["diverging"].any((1, 2))
-    for chosen, part in ((use_hmc, Hmc()), (~use_hmc, kernel)):
-        if chosen.any():
-            yield part, take(cohort, chosen)
+    if count:
+        cohort, window = engine.advance(kernel, cohort, count, adapt=True)
+        step_size = adaptation.pooled_step_size(window)
+        cohort = cohort.tuned(step_size=step_size, length=adaptation.integration_time(cohort, window))
+        if options.kernel == "auto" and kernel == Nuts():
+            use_hmc = _suits_hmc(engine, options, window)
+    if use_hmc.any():
+        yield Hmc(), take(cohort, use_hmc)
+    if not use_hmc.all():
+        yield kernel, take(cohort, ~use_hmc)
+
+
+def _suits_hmc(engine: Engine, options: Options, window: Window) -> np.ndarray:
+    """(data set,): where NUTS finds nothing hard, HMC does the same job with less work, but it has to be compiled."""
+    late = {name: values[..., values.shape[-1] // 3 :] for name, values in window.statistics.items()}
+    transitions = options.job_size * options.chains * options.first_draws * options.thin
+    saved_a_step = engine.structure.cost / 10 + 40 * engine.structure.size  # some gradients, and all of the tree
+    repays_compile = saved_a_step * late["n_steps"].mean((1, 2)) * transitions > _HMC_SAVING
+    return (repays_compile | engine.placement.vectorised) & ~late["diverging"].any((1, 2))

@@ -13,7 +13,7 @@ from jaxbugs.sampling.checkpoint import Checkpoint
 @dataclass
 class Watch:
     announce: Callable[[str, int], None] = lambda phase, total: None  # each phase, and its transitions
-    tick: Callable[[int], None] = lambda turns: None
+    tick: Callable[[int], None] = lambda transitions: None
     checkpoint: Checkpoint | None = None
     stopping: bool = False  # the run is to finish with the draws that it has
     _has_draws: bool = False
@@ -22,11 +22,11 @@ class Watch:
         """`compute()`, unless a checkpoint has this step's arrays. They form a tree `like` the one given."""
         return self.checkpoint.once(step, like, compute) if self.checkpoint else compute()
 
-    def advanced(self, turns: int, are_draws: bool) -> None:
+    def advanced(self, transitions: int, are_draws: bool) -> None:
         self._has_draws = are_draws
         if self.stopping and not are_draws:
             raise KeyboardInterrupt
-        self.tick(turns)
+        self.tick(transitions)
 
     @contextlib.contextmanager
     def answering_interrupts(self) -> Iterator[None]:

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from jaxbugs import noise
-from jaxbugs.sampling.kernels.base import Chance, Info, State, Tuning, choose, leapfrog
+from jaxbugs.sampling.kernels.base import Info, PhasePoint, Randomness, State, Tuning, leapfrog, select
 from jaxbugs.sampling.kernels.blocks import Sweep
 from jaxbugs.sampling.kernels.hmc import Hmc
 from jaxbugs.sampling.kernels.nuts import Nuts
@@ -42,8 +42,8 @@ def run(kernel, density, starts):
     target = jax.value_and_grad(density)
 
     def chain(seed, start):
-        def step(state, turn):
-            return kernel(Chance(noise.branch(seed, turn), (turn * 0.618) % 1), state, target, TUNING)
+        def step(state, iteration):
+            return kernel(Randomness(noise.branch(seed, iteration), (iteration * 0.618) % 1), state, target, TUNING)
 
         return jax.lax.scan(step, State(start, *target(start)), np.arange(TRANSITIONS))
 
@@ -82,9 +82,9 @@ def test_a_kernel_keeps_its_contract(kernel):
 class Uncorrected:
     """HMC that accepts every finite end point."""
 
-    def __call__(self, chance, state, target, tuning):
-        end, _ = leapfrog(state, noise.normals(chance.seed, 3), target, tuning.step_size)
-        return choose(jnp.isfinite(end.log_density), end, state), Info(1.0, 1, False, 0.0)
+    def __call__(self, randomness, state, target, tuning):
+        end = leapfrog(PhasePoint(state, noise.normals(randomness.seed, 3)), target, tuning.step_size).state
+        return select(jnp.isfinite(end.log_density), end, state), Info(1.0, 1, False, 0.0)
 
 
 def test_the_contract_fails_a_biased_kernel():
@@ -108,9 +108,9 @@ class Flip:
 
     name = "flip"
 
-    def __call__(self, chance, state, target, tuning):
+    def __call__(self, randomness, state, target, tuning):
         odds = target(jnp.ones(1))[0] - target(jnp.zeros(1))[0]
-        position = (noise.uniform(chance.seed, 0) < jax.nn.sigmoid(odds)).astype(float)[None]
+        position = (noise.uniform(randomness.seed, 0) < jax.nn.sigmoid(odds)).astype(float)[None]
         return State(position, *target(position)), Info(1.0, 2, False, 0.0)
 
 

@@ -49,13 +49,13 @@ def calls(monkeypatch):
     class Calls:
         count, at = 0, {}
 
-    def counted(*arguments, walk=Engine._walk):
-        walked = walk(*arguments)
+    def counted(*arguments, run=Engine._run_segment):
+        segment = run(*arguments)
         Calls.count += 1
         Calls.at.pop(Calls.count, lambda: None)()
-        return walked
+        return segment
 
-    monkeypatch.setattr(Engine, "_walk", counted)
+    monkeypatch.setattr(Engine, "_run_segment", counted)
     return Calls
 
 

@@ -1,40 +1,50 @@
-"""The one shape that every kernel has. Kernels see whitened coordinates, so none of them knows about the metric."""
+"""The contract of a kernel, and the pieces of Hamiltonian dynamics that several kernels share.
+
+A kernel makes one transition of one chain, and leaves the target distribution invariant. It sees whitened
+coordinates, so its mass matrix is the identity and it knows nothing of the metric.
+"""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 from jax import lax
 
-from jaxbugs.model.special import Array
-
-Target = Callable[[Array], tuple[Array, Array]]  # a position to its log density and gradient
+type Target = Callable[[jax.Array], tuple[jax.Array, jax.Array]]  # a position to its log density and gradient
 
 _DIVERGENCE = 100.0  # a tenth of the usual limit on energy error, which lets funnels pass unseen
 
 
 class State(NamedTuple):
-    position: Array
-    log_density: Array
-    gradient: Array
+    """A position, with the target's value there. On the host, each field has leading axes of data sets and chains."""
+
+    position: jax.Array  # (size,)
+    log_density: jax.Array  # ()
+    gradient: jax.Array  # (size,)
 
 
 class Tuning(NamedTuple):
-    step_size: Array
-    length: Array  # HMC's mean integration time
-    max_depth: Array  # at most 2 ** max_depth - 1 steps a transition
+    """Scalars that warm-up sets. They are traced, so a new value needs no new program."""
+
+    step_size: jax.Array
+    length: jax.Array  # HMC's mean integration time
+    max_depth: jax.Array  # a transition takes at most 2 ** max_depth - 1 leapfrog steps
 
 
-class Chance(NamedTuple):
-    seed: Array  # this chain's, for this transition
-    jitter: Array  # in [0, 1), and the same for all chains, so that vmapped chains do equal work
+class Randomness(NamedTuple):
+    """All that is random in one transition. It is independent of the state."""
+
+    seed: jax.Array  # for `jaxbugs.noise`, and this chain's own
+    jitter: jax.Array  # in [0, 1), and the same for all chains, so that those in lock step do equal work
 
 
 class Info(NamedTuple):
-    acceptance: Array
-    steps: Array
-    divergent: Array
-    energy: Array
+    """Scalars that describe one transition."""
+
+    acceptance: jax.Array  # the mean acceptance probability, which tunes the step size
+    steps: jax.Array  # evaluations of the target
+    divergent: jax.Array
+    energy: jax.Array  # at the start
 
 
 class Kernel(Protocol):
@@ -43,31 +53,48 @@ class Kernel(Protocol):
     @property
     def name(self) -> str: ...
 
-    def __call__(self, chance: Chance, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]: ...
+    def __hash__(self) -> int: ...
+
+    def __call__(self, randomness: Randomness, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]: ...
 
 
-def leapfrog(state: State, momentum: Array, target: Target, step_size: Array) -> tuple[State, Array]:
-    momentum = momentum + (0.5 * step_size) * state.gradient
-    position = state.position + step_size * momentum
+class PhasePoint(NamedTuple):
+    state: State
+    momentum: jax.Array  # (size,)
+
+
+def leapfrog(point: PhasePoint, target: Target, step_size: jax.Array) -> PhasePoint:
+    """One step of the integrator, which is reversible and preserves volume."""
+    momentum = point.momentum + (0.5 * step_size) * point.state.gradient
+    position = point.state.position + step_size * momentum
     log_density, gradient = target(position)
-    return State(position, log_density, gradient), momentum + (0.5 * step_size) * gradient
+    momentum = momentum + (0.5 * step_size) * gradient
+    state = State(position=position, log_density=log_density, gradient=gradient)
+    return PhasePoint(state=state, momentum=momentum)
 
 
-def inner(first: Array, second: Array) -> Array:
+def energy(point: PhasePoint) -> jax.Array:
+    """The Hamiltonian: kinetic energy less the log density."""
+    return 0.5 * inner(point.momentum, point.momentum) - point.state.log_density
+
+
+def diverges(log_ratio: jax.Array) -> jax.Array:
+    """Whether the integrator failed, given the initial energy less the present one."""
+    return ~((log_ratio > -_DIVERGENCE) & lax.is_finite(log_ratio))
+
+
+def inner(first: jax.Array, second: jax.Array) -> jax.Array:
     return lax.reduce_sum(first * second, (0,))
 
 
-def energy(state: State, momentum: Array) -> Array:
-    return 0.5 * inner(momentum, momentum) - state.log_density
+def select[Tree](condition: jax.Array, if_true: Tree, if_false: Tree) -> Tree:
+    """`lax.select` on every array of two like records."""
+    return jax.tree.map(lambda first, second: lax.select(condition, first, second), if_true, if_false)
 
 
-def choose[Tree](condition: Array, chosen: Tree, other: Any) -> Tree:
-    return jax.tree.map(lambda first, second: lax.select(condition, first, second), chosen, other)
+def get_row(rows: jax.Array, index: jax.Array) -> jax.Array:
+    return lax.dynamic_index_in_dim(rows, index, 0, keepdims=False, allow_negative_indices=False)
 
 
-def diverges(energy_lost: Array) -> Array:
-    return ~((energy_lost > -_DIVERGENCE) & lax.is_finite(energy_lost))
-
-
-def set_row(rows: Array, values: Array, index: Array) -> Array:
+def set_row(rows: jax.Array, values: jax.Array, index: jax.Array) -> jax.Array:
     return lax.dynamic_update_index_in_dim(rows, values, index, 0, allow_negative_indices=False)

@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxbugs import noise
-from jaxbugs.model.special import Array
-from jaxbugs.sampling.kernels.base import Chance, Info, Kernel, State, Target, Tuning
+from jaxbugs.sampling.kernels.base import Info, Kernel, Randomness, State, Target, Tuning
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """Applies each kernel to its coordinates in turn. The first one's acceptance tunes the step size."""
+    """Applies each kernel to its coordinates, in a fixed order. The first one's acceptance tunes the step size.
+
+    It is exact because a kernel that keeps a block's conditional distribution keeps the joint one (Tierney, 1994).
+    """
 
     blocks: tuple[tuple[Kernel, tuple[int, ...]], ...]
 
@@ -19,24 +23,26 @@ class Sweep:
     def name(self) -> str:
         return "+".join(kernel.name for kernel, _ in self.blocks)
 
-    def __call__(self, chance: Chance, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]:
+    def __call__(self, randomness: Randomness, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]:
         infos = []
         for number, (kernel, coordinates) in enumerate(self.blocks):
-            own = chance._replace(seed=noise.branch(chance.seed, number))
+            own = randomness._replace(seed=noise.branch(randomness.seed, number))
             state, info = _update_block(kernel, np.array(coordinates), own, state, target, tuning)
             infos.append(info)
-        divergent = sum(info.divergent for info in infos) > 0
-        return state, infos[0]._replace(steps=sum(info.steps for info in infos), divergent=divergent)
+        steps = jnp.asarray(sum(info.steps for info in infos))
+        divergent = jnp.asarray(sum(info.divergent for info in infos) > 0)
+        return state, infos[0]._replace(steps=steps, divergent=divergent)
 
 
 def _update_block(
-    kernel: Kernel, coordinates: np.ndarray, chance: Chance, state: State, target: Target, tuning: Tuning
+    kernel: Kernel, coordinates: np.ndarray, randomness: Randomness, state: State, target: Target, tuning: Tuning
 ) -> tuple[State, Info]:
-    def conditional(block: Array) -> tuple[Array, Array]:
+    def conditional(block: jax.Array) -> tuple[jax.Array, jax.Array]:
         log_density, gradient = target(state.position.at[coordinates].set(block))
         return log_density, gradient[coordinates]
 
-    start = State(state.position[coordinates], state.log_density, state.gradient[coordinates])
-    block, info = kernel(chance, start, conditional, tuning)
-    position = state.position.at[coordinates].set(block.position)
-    return State(position, *target(position)), info
+    start = state._replace(position=state.position[coordinates], gradient=state.gradient[coordinates])
+    end, info = kernel(randomness, start, conditional, tuning)
+    position = state.position.at[coordinates].set(end.position)
+    log_density, gradient = target(position)  # the other coordinates' gradient has changed too
+    return State(position=position, log_density=log_density, gradient=gradient), info

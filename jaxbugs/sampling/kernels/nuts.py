@@ -1,139 +1,210 @@
 """The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial selection (Betancourt, 2017).
 
+A trajectory doubles, forwards or backwards at random, until it makes a U-turn. The new half is a subtree, and is
+discarded if it diverges or if any of its own subtrees makes a U-turn. So every point of the final trajectory would
+have built the same one with the same probability, and it is exact to choose among them by their weights,
+exp(-energy). The choice favours the newer half, in a way that keeps those weights invariant (Betancourt, A.3.2).
+
 Subtrees are built by iteration, with checkpoints indexed by the bits of the leaf's number (Phan et al., 2019).
 U-turns are judged from positions, as in the original paper, and the step size is jittered in place of Stan's extra
 tests across subtree joins. Both keep the work at each leaf small.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from jaxbugs import noise
-from jaxbugs.model.special import Array
 from jaxbugs.sampling.kernels.base import (
-    Chance,
     Info,
+    PhasePoint,
+    Randomness,
     State,
     Target,
     Tuning,
-    choose,
     diverges,
     energy,
+    get_row,
     inner,
     leapfrog,
+    select,
     set_row,
 )
 
 MAX_DEPTH = 10
-_ZERO, _NO = np.float64(0), np.False_
+_MAX_LOG_WEIGHT = 700.0  # exp of this is near the largest float
 
 
-class _End(NamedTuple):
-    state: State
-    momentum: Array  # pointing away from the trajectory
+class _Dynamics(NamedTuple):
+    """What stays fixed through one transition."""
+
+    target: Target
+    step_size: jax.Array
+    initial_energy: jax.Array
+    seed: jax.Array  # each doubling takes two of its first 2 * MAX_DEPTH counters, and each leaf one of the rest
+
+
+class _Checkpoints(NamedTuple):
+    """The first leaf of each subtree that is still open, outermost first."""
+
+    positions: jax.Array  # (MAX_DEPTH + 1, size)
+    momenta: jax.Array
 
 
 class _Subtree(NamedTuple):
-    leaves: Array
-    end: _End
-    proposal: State
-    weight: Array
-    acceptance: Array
-    positions: Array  # of the first leaf of each open subtree
-    momenta: Array
-    divergent: Array
-    stopped: Array
+    """The half that a doubling adds."""
+
+    leaves: jax.Array
+    end: PhasePoint  # the newest leaf
+    proposal: State  # one of the leaves, drawn by weight
+    weight: jax.Array  # of all leaves, where the initial state has 1
+    total_acceptance: jax.Array  # summed over the leaves of the whole trajectory
+    checkpoints: _Checkpoints
+    divergent: jax.Array
+    stopped: jax.Array  # by a divergence or a U-turn
 
 
 class _Trajectory(NamedTuple):
-    depth: Array
-    steps: Array
-    near: _End
-    far: _End
-    subtree: _Subtree
-    weight: Array
-    stopped: Array
+    """The momentum at each end points away from the trajectory, so that steps always go forwards in time."""
+
+    depth: jax.Array
+    steps: jax.Array
+    newer_end: PhasePoint
+    older_end: PhasePoint
+    subtree: _Subtree  # the last one, but with the whole trajectory's proposal
+    weight: jax.Array
+    stopped: jax.Array
 
 
 @dataclass(frozen=True)
 class Nuts:
     name = "nuts"
 
-    def __call__(self, chance: Chance, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]:
-        size = state.position.shape[0]
-        momentum = noise.normals(chance.seed, size)
-        initial_energy = energy(state, momentum)
-        step_size = tuning.step_size * (0.8 + 0.4 * chance.jitter)
-
-        def add_leaf(tree: _Subtree, counter: Array) -> _Subtree:
-            end = _End(*leapfrog(*tree.end, target, step_size))
-            gain = initial_energy - energy(*end)
-            divergent = diverges(gain)
-            weight = lax.select(divergent, _ZERO, lax.exp(lax.min(gain, 700.0)))
-            total = tree.weight + weight
-            take = noise.uniform(chance.seed, counter + tree.leaves) * total < weight
-
-            # An even leaf opens subtrees; an odd one closes as many as its number has trailing ones.
-            top = lax.population_count(tree.leaves >> 1)
-            closing = lax.population_count(tree.leaves ^ (tree.leaves + 1)) - 1
-            row = top + lax.min(closing, np.int64(1))  # an odd leaf writes to a row that is free
-            positions = set_row(tree.positions, end.state.position, row)
-            momenta = set_row(tree.momenta, end.momentum, row)
-
-            def test_turn(progress: tuple[Array, Array]) -> tuple[Array, Array]:
-                span = end.state.position - _get_row(positions, progress[0])
-                return progress[0] - 1, (inner(span, end.momentum) < 0) | (
-                    inner(span, _get_row(momenta, progress[0])) < 0
-                )
-
-            _, stopped = lax.while_loop(lambda at: (at[0] > top - closing) & ~at[1], test_turn, (top, divergent))
-            return _Subtree(
-                leaves=tree.leaves + 1,
-                end=end,
-                proposal=choose(take, end.state, tree.proposal),
-                weight=total,
-                acceptance=tree.acceptance + lax.min(weight, 1.0),
-                positions=positions,
-                momenta=momenta,
-                divergent=divergent,
-                stopped=stopped,
-            )
-
-        def double(path: _Trajectory) -> _Trajectory:
-            counter = 2 * path.depth
-            near, far = choose(noise.uniform(chance.seed, counter) < 0.5, (path.near, path.far), (path.far, path.near))
-            tree = lax.while_loop(
-                lambda tree: (tree.leaves < (1 << path.depth)) & ~tree.stopped,
-                lambda tree: add_leaf(tree, 2 * MAX_DEPTH + path.steps),
-                path.subtree._replace(leaves=np.int64(0), end=near, weight=_ZERO),
-            )
-            take = ~tree.stopped & (noise.uniform(chance.seed, counter + 1) * path.weight < tree.weight)
-            span = tree.end.state.position - far.state.position
-            turned = (inner(span, tree.end.momentum) < 0) | (inner(span, far.momentum) > 0)
-            return _Trajectory(
-                depth=path.depth + 1,
-                steps=path.steps + tree.leaves,
-                near=tree.end,
-                far=far,
-                subtree=tree._replace(proposal=choose(take, tree.proposal, path.subtree.proposal)),
-                weight=path.weight + tree.weight,
-                stopped=tree.stopped | turned,
-            )
-
-        start, checkpoints = _End(state, momentum), jnp.zeros((MAX_DEPTH + 1, size))
-        root = _Subtree(np.int64(0), start, state, _ZERO, _ZERO, checkpoints, checkpoints, _NO, _NO)
-        path = lax.while_loop(
-            lambda path: (path.depth < tuning.max_depth) & ~path.stopped,
-            double,
-            _Trajectory(np.int64(0), np.int64(0), start, _End(state, -momentum), root, np.float64(1), _NO),
+    def __call__(self, randomness: Randomness, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]:
+        momentum = noise.normals(randomness.seed, len(state.position))
+        start = PhasePoint(state=state, momentum=momentum)
+        dynamics = _Dynamics(
+            target=target,
+            step_size=tuning.step_size * (0.8 + 0.4 * randomness.jitter),
+            initial_energy=energy(start),
+            seed=randomness.seed,
         )
-        tree = path.subtree
-        return tree.proposal, Info(tree.acceptance / path.steps, path.steps, tree.divergent, initial_energy)
+        trajectory = lax.while_loop(
+            lambda trajectory: (trajectory.depth < tuning.max_depth) & ~trajectory.stopped,
+            lambda trajectory: _double(dynamics, trajectory),
+            _single_point(start),
+        )
+        info = Info(
+            acceptance=trajectory.subtree.total_acceptance / trajectory.steps,
+            steps=trajectory.steps,
+            divergent=trajectory.subtree.divergent,
+            energy=dynamics.initial_energy,
+        )
+        return trajectory.subtree.proposal, info
 
 
-def _get_row(rows: Array, index: Array) -> Array:
-    return lax.dynamic_index_in_dim(rows, index, 0, keepdims=False, allow_negative_indices=False)
+def _single_point(start: PhasePoint) -> _Trajectory:
+    blank = jnp.zeros((MAX_DEPTH + 1, len(start.momentum)))
+    empty = _Subtree(
+        leaves=np.int64(0),
+        end=start,
+        proposal=start.state,
+        weight=np.float64(0),
+        total_acceptance=np.float64(0),
+        checkpoints=_Checkpoints(positions=blank, momenta=blank),
+        divergent=np.False_,
+        stopped=np.False_,
+    )
+    return _Trajectory(
+        depth=np.int64(0),
+        steps=np.int64(0),
+        newer_end=start,
+        older_end=start._replace(momentum=-start.momentum),
+        subtree=empty,
+        weight=np.float64(1),
+        stopped=np.False_,
+    )
+
+
+def _double(dynamics: _Dynamics, trajectory: _Trajectory) -> _Trajectory:
+    """Grow a subtree of 2 ** depth leaves from a random end."""
+    counter = 2 * trajectory.depth
+    ends = trajectory.newer_end, trajectory.older_end
+    keeps_direction = noise.uniform(dynamics.seed, counter) < 0.5
+    growing_end, fixed_end = select(keeps_direction, ends, ends[::-1])
+
+    subtree = lax.while_loop(
+        lambda subtree: (subtree.leaves < (1 << trajectory.depth)) & ~subtree.stopped,
+        lambda subtree: _add_leaf(dynamics, subtree, 2 * MAX_DEPTH + trajectory.steps),
+        trajectory.subtree._replace(leaves=np.int64(0), end=growing_end, weight=np.float64(0)),
+    )
+
+    # The subtree's proposal is accepted with probability min(1, its weight / the older half's weight).
+    wins = noise.uniform(dynamics.seed, counter + 1) * trajectory.weight < subtree.weight
+    proposal = select(~subtree.stopped & wins, subtree.proposal, trajectory.subtree.proposal)
+
+    span = subtree.end.state.position - fixed_end.state.position
+    is_u_turn = (inner(span, subtree.end.momentum) < 0) | (inner(span, fixed_end.momentum) > 0)
+    return _Trajectory(
+        depth=trajectory.depth + 1,
+        steps=trajectory.steps + subtree.leaves,
+        newer_end=subtree.end,
+        older_end=fixed_end,
+        subtree=subtree._replace(proposal=proposal),
+        weight=trajectory.weight + subtree.weight,
+        stopped=subtree.stopped | is_u_turn,
+    )
+
+
+def _add_leaf(dynamics: _Dynamics, subtree: _Subtree, first_counter: jax.Array) -> _Subtree:
+    """Take one leapfrog step. The new leaf becomes the proposal with its share of the subtree's weight."""
+    leaf = leapfrog(subtree.end, dynamics.target, dynamics.step_size)
+    log_ratio = dynamics.initial_energy - energy(leaf)
+    divergent = diverges(log_ratio)
+    weight = lax.select(divergent, np.float64(0), lax.exp(lax.min(log_ratio, _MAX_LOG_WEIGHT)))
+    total_weight = subtree.weight + weight
+    is_proposed = noise.uniform(dynamics.seed, first_counter + subtree.leaves) * total_weight < weight
+
+    # An even leaf opens subtrees; an odd one closes as many as its number has trailing ones.
+    number = subtree.leaves
+    innermost = lax.population_count(number >> 1)
+    closed = lax.population_count(number ^ (number + 1)) - 1
+    row = innermost + lax.min(closed, np.int64(1))  # an odd leaf writes to a row that is free
+    checkpoints = _Checkpoints(
+        positions=set_row(subtree.checkpoints.positions, leaf.state.position, row),
+        momenta=set_row(subtree.checkpoints.momenta, leaf.momentum, row),
+    )
+    return _Subtree(
+        leaves=number + 1,
+        end=leaf,
+        proposal=select(is_proposed, leaf.state, subtree.proposal),
+        weight=total_weight,
+        total_acceptance=subtree.total_acceptance + lax.min(weight, 1.0),
+        checkpoints=checkpoints,
+        divergent=divergent,
+        stopped=_must_stop(leaf, checkpoints, innermost, closed, divergent),
+    )
+
+
+def _must_stop(
+    leaf: PhasePoint, checkpoints: _Checkpoints, innermost: jax.Array, closed: jax.Array, divergent: jax.Array
+) -> jax.Array:
+    """Whether the leaf diverged, or ends a U-turn in one of the `closed` subtrees from row `innermost` outwards."""
+
+    def has_more(progress: Any) -> jax.Array:
+        row, stopped = progress
+        return (row > innermost - closed) & ~stopped
+
+    def test_subtree(progress: Any) -> tuple[jax.Array, jax.Array]:
+        row, _ = progress
+        span = leaf.state.position - get_row(checkpoints.positions, row)
+        first_momentum = get_row(checkpoints.momenta, row)
+        is_u_turn = (inner(span, leaf.momentum) < 0) | (inner(span, first_momentum) < 0)
+        return row - 1, is_u_turn
+
+    _, stopped = lax.while_loop(has_more, test_subtree, (innermost, divergent))
+    return stopped

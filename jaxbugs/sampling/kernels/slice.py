@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxbugs import noise
-from jaxbugs.model.special import Array
-from jaxbugs.sampling.kernels.base import Chance, Info, State, Target, Tuning
+from jaxbugs.sampling.kernels.base import Info, Randomness, State, Target, Tuning
 
 _WIDTH = 3.0  # in standard deviations
 _MAX_EXPANSIONS = 50
@@ -15,22 +15,31 @@ _MAX_EXPANSIONS = 50
 
 @dataclass(frozen=True)
 class Slice:
+    """BlackJAX's stepping out and shrinkage.
+
+    It is exact because each update keeps the uniform distribution under the density's graph. Nothing is rejected.
+    """
+
     name = "slice"
 
-    def __call__(self, chance: Chance, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]:
+    def __call__(self, randomness: Randomness, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]:
         from blackjax.mcmc import slice as slicing  # slow to import, and rarely needed
 
-        def log_density(position: Array) -> Array:
-            value = target(position)[0]
+        def log_density(position: jax.Array) -> jax.Array:
+            value, _ = target(position)
             return jnp.where(jnp.isfinite(value), value, -jnp.inf)
 
-        sweep = slicing.build_coordinate_kernel(
+        update_coordinates = slicing.build_coordinate_kernel(
             interval=slicing.stepping_out,
             coordinate_order=slicing.fixed_order,
             initial_widths=_WIDTH,
             max_expansions=_MAX_EXPANSIONS,
         )
-        moved, info = sweep(noise.as_key(chance.seed), slicing.SliceState(*state[:2]), log_density)
-        evaluations = (info.num_expansions + info.num_shrink + 2 * state.position.shape[0]).astype(np.int64)
-        moved = State(moved.position, moved.logdensity, target(moved.position)[1])
-        return moved, Info(np.float64(1), evaluations, np.False_, -moved.log_density)
+        start = slicing.SliceState(position=state.position, logdensity=state.log_density)
+        end, counts = update_coordinates(noise.as_key(randomness.seed), start, log_density)
+        _, gradient = target(end.position)
+
+        interval_ends = 2 * len(state.position)
+        evaluations = (counts.num_expansions + counts.num_shrink + interval_ends).astype(np.int64)
+        info = Info(acceptance=np.float64(1), steps=evaluations, divergent=np.False_, energy=-end.logdensity)
+        return State(position=end.position, log_density=end.logdensity, gradient=gradient), info
