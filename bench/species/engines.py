@@ -1,6 +1,6 @@
 """The species workload in each engine, from data in memory to a table of means and sds, compile included.
 
-Arguments: output path, engine, likelihood, number of species, and how the JAX peers map over chains.
+Arguments: output path, engine, likelihood, number of species, and how the engine is set up.
 """
 
 import os
@@ -128,7 +128,10 @@ def with_jaxbugs(likelihood: str, design: np.ndarray, counts: np.ndarray, layout
     data_sets = {f"species {number}": {"y": y} for number, y in enumerate(counts)}
     with tempfile.TemporaryDirectory() as folder:
         output = folder if layout == "folder" else None
-        fits = jb.sample_batch(jaxbugs_model(likelihood), data_sets, shared={"X": design}, seed=1, output=output)
+        vectorize = True if layout == "vmap" else None
+        fits = jb.sample_batch(
+            jaxbugs_model(likelihood), data_sets, shared={"X": design}, seed=1, output=output, vectorize=vectorize
+        )
         table = fits.summary().groupby("data_set", sort=False)
         FINISHED.append(time.perf_counter())
         first = [np.moveaxis(fits[name].elements(), 0, -1)[:, :DRAWS] for name in list(data_sets)[:CHECKED]]
@@ -151,7 +154,9 @@ if __name__ == "__main__":
     for module in {"BlackJAX": ["blackjax"], "NumPyro": ["numpyro"], "nutpie": ["nutpie", "pymc"]}.get(engine, []):
         __import__(module)
     began = time.perf_counter()
+    cpu_began = time.process_time()
     result = globals()[f"with_{engine.lower()}"](likelihood, design, counts, layout)
+    cpu_seconds = time.process_time() - cpu_began
     if isinstance(result, np.ndarray):
         draws, result = result, {"first": result[:CHECKED], "means": result.mean((1, 2)), "sds": result.std((1, 2))}
         FINISHED.append(time.perf_counter())  # the peers get their ESS and R-hat for nothing
@@ -163,4 +168,4 @@ if __name__ == "__main__":
         }
     once = COMPILED[0] - began if COMPILED else 0.0
     peak = peak_gigabytes()
-    np.savez(path, seconds=FINISHED[0] - began, once=once, gigabytes=peak, **result)
+    np.savez(path, seconds=FINISHED[0] - began, cpu_seconds=cpu_seconds, once=once, gigabytes=peak, **result)
