@@ -12,12 +12,13 @@ from jaxbugs.data.readers import read_data, read_inits
 from jaxbugs.errors import ConvergenceWarning, DataWarning, InputError, ReliabilityWarning, SaveError, SpeedWarning
 from jaxbugs.explanation import explain
 from jaxbugs.loading import load_model
+from jaxbugs.model import binding
 from jaxbugs.model.model import Model
 from jaxbugs.model.supports import covariance, interval, ordered, positive, real, simplex
 from jaxbugs.results.fit import Fit
 from jaxbugs.results.fits import Fits
 from jaxbugs.results.storage import load
-from jaxbugs.sampling import compile_cache
+from jaxbugs.sampling import extension
 from jaxbugs.sampling.single import sample
 from jaxbugs.version import __version__ as __version__
 
@@ -51,7 +52,10 @@ __all__ = [
 _LAZY = {"calibrate": "jaxbugs.checks", "from_bugs": "jaxbugs.bugs.model"}
 
 jax.config.update("jax_enable_x64", True)
-compile_cache.enable()
+
+# Two methods whose work is done by modules that build on their classes. Joining them here keeps imports one-way.
+Model._bind = staticmethod(binding.bind)
+Fit._extend = staticmethod(extension.extend)
 
 
 def __getattr__(name: str) -> Any:

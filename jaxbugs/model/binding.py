@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbugs import compile_cache
 from jaxbugs.errors import InputError
 from jaxbugs.model import density
 from jaxbugs.model.factors import Factors, look_alikes, with_codes
@@ -101,6 +102,7 @@ class Binder:
     def __init__(self, model: Model, request: Request | None = None) -> None:
         if not isinstance(model, Model):
             raise InputError(f"The model must be a jb.Model, not {type(model).__name__}.")
+        compile_cache.enable()
         self.model, self.request = model, request or Request()
         self._outlines = functools.cache(_Outlines)
 

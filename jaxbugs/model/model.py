@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -94,6 +94,7 @@ class Model:
     # For a parameter declared by a bare support, `(p, data, seed)` to a distribution by which to scatter its starts.
     guides: Mapping[str, Callable[[Values, Values, Array], Distribution]] = field(default_factory=dict, repr=False)
     traits: Traits = field(default=Traits(), repr=False)
+    _bind: ClassVar[Callable[..., "BoundModel"]]  # set by the package, since binding builds on this class
 
     def __post_init__(self) -> None:
         if not isinstance(self.params, Mapping) or not self.params:
@@ -107,9 +108,7 @@ class Model:
 
     def bind(self, data: Any = None) -> "BoundModel":
         """Check the data against the model, and settle every shape."""
-        from jaxbugs.model.binding import bind  # binding builds on this class
-
-        return bind(self, data)
+        return Model._bind(self, data)
 
     def select_data(self, data: Any) -> Any:
         """The part of the user's data that is meant for this model."""

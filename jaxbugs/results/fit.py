@@ -1,8 +1,8 @@
 """The result of sampling."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Fit:
     state: dict[str, np.ndarray]  # the sampler's, after the last draw
     model: Model | None = None  # a loaded fit has one only if it is given
     table: Table = field(default_factory=dict)  # the summary, as far as it has been computed
+    _extend: ClassVar[Callable[..., "Fit"]]  # set by the package, since the sampler builds on this class
 
     def __repr__(self) -> str:
         chains, draws = self.stats["lp"].shape
@@ -117,9 +118,7 @@ class Fit:
 
         The other arguments are those of `jb.sample`.
         """
-        from jaxbugs.sampling.extension import extend
-
-        return extend(self, draws, output, overwrite, device, progress)
+        return Fit._extend(self, draws, output, overwrite, device, progress)
 
     def to_arviz(self) -> "xr.DataTree":
         """The fit in ArviZ's layout."""

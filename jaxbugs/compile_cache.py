@@ -1,5 +1,6 @@
 """Keeps compiled programs on disk, so that the next process starts sooner."""
 
+import functools
 import os
 import platform
 from pathlib import Path
@@ -10,8 +11,12 @@ import platformdirs
 _MAX_BYTES = 2**29
 
 
+@functools.cache
 def enable() -> None:
-    """Turn on JAX's persistent cache, unless the user has set one up, or has set JAXBUGS_CACHE to nothing."""
+    """Turn on JAX's persistent cache, unless the user has set one up, or has set JAXBUGS_CACHE to nothing.
+
+    This makes a folder, so it waits until a model is first bound.
+    """
     location = os.environ.get("JAXBUGS_CACHE", platformdirs.user_cache_dir("jaxbugs", appauthor=False))
     if not location or jax.config.jax_compilation_cache_dir:
         return
