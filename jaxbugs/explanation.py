@@ -1,17 +1,22 @@
 """`jb.explain`: what jaxbugs understands of a model and its data."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import jax
 import numpy as np
 
+from jaxbugs.errors import InputError
 from jaxbugs.model.binding import BoundModel, bind
 from jaxbugs.model.graph import Graph
-from jaxbugs.model.model import Model, Request, derive
+from jaxbugs.model.model import Model, derive
 from jaxbugs.model.values import as_data
 from jaxbugs.results.text import format_table
+
+if TYPE_CHECKING:
+    from jaxbugs.bugs.explaining.point import Line
 
 
 class Entry(NamedTuple):
@@ -27,30 +32,46 @@ class Entry(NamedTuple):
 class Explanation:
     entries: list[Entry]
     warnings: list[str]
-    deviance: float | None = None
 
     def __repr__(self) -> str:
         rows = ([*entry[:-1], ", ".join(entry.parents)] for entry in self.entries)
         return "\n".join([format_table(Entry._fields, rows, align_text=True), *self.warnings])
 
 
-def explain(model: Model, data: Any = None, *, at: Any = None) -> Explanation:
+@dataclass(frozen=True, repr=False)
+class TermsAtState:
+    deviance: float
+    lines: "list[Line]"
+    warnings: list[str]  # why each line that is impossible is so
+
+    def __repr__(self) -> str:
+        rows = ([*line[:-1], f"{line.log_density:.6f}"] for line in self.lines)
+        table = format_table(["line", "node", "distribution", "kind", "terms", "log density"], rows, align_text=True)
+        return "\n".join([table, f"\nDeviance: {self.deviance:.6f}", *self.warnings])
+
+
+@overload
+def explain(model: Model, data: Any = None, *, at: None = None) -> Explanation: ...
+@overload
+def explain(model: Model, data: Any = None, *, at: Mapping[str, Any]) -> TermsAtState: ...
+def explain(model: Model, data: Any = None, *, at: Mapping[str, Any] | None = None) -> Explanation | TermsAtState:
     """Each parameter, state, observed and derived node, how it is treated, and what it depends on.
 
-    `jb.plots.graph` draws the result.
+    `jb.plots.graph` draws the result. With `at`, a value for each unobserved stochastic node of a BUGS model, the
+    result is instead each line's term of the log density there, and the deviance as JAGS gives it.
     """
-    if at is not None:
-        from jaxbugs.bugs.point import deviance_at
+    # The compiler is slow to import, and a model in Python needs none of it.
+    from jaxbugs.bugs.explaining.description import describe
+    from jaxbugs.bugs.model import BugsModel
 
-        target = model.analyse(as_data(model.select_data(data)), Request((), view="conditional"))  # type: ignore[attr-defined]
-        return Explanation([], target.warnings, deviance_at(target, as_data(at)))
+    if at is not None and not isinstance(model, BugsModel):
+        raise InputError("Terms at a state are listed only for a model in BUGS. A bound model has log_prob.")
+    if at is not None and isinstance(model, BugsModel):
+        return TermsAtState(*model.terms_at(as_data(model.select_data(data)), as_data(at)))
     bound = bind(model, data)
-    if hasattr(model, "analyse"):
-        from jaxbugs.bugs.description import describe
-
-        return Explanation(
-            [Entry(*row) for row in describe(model.analyse(bound.data, bound.request), bound.structure)], bound.warnings
-        )
+    if isinstance(model, BugsModel):
+        rows = describe(model.analyse(bound.data, bound.request), bound.structure)
+        return Explanation([Entry(*row) for row in rows], bound.warnings)
     return Explanation(_python_entries(bound), bound.warnings)
 
 

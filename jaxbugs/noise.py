@@ -6,13 +6,15 @@ a seed and a counter, so draws do not depend on how a run is cut into calls.
 
 import functools
 import hashlib
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
 
-from jaxbugs.model.special import Array, namespace
+from jaxbugs.model.special import namespace
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -26,8 +28,8 @@ def new_seeds(generator: np.random.Generator, count: int) -> np.ndarray:
     return generator.integers(0, 2**64, count, dtype=np.uint64)
 
 
-def branch(seed: Array, counter: Array) -> Array:
-    """A new seed for each counter."""
+def branch(seed: Any, counter: ArrayLike) -> Any:
+    """A new seed for each counter: in NumPy for seeds on the host, and in JAX for traced ones."""
     bits = seed + namespace(seed, counter).asarray(counter).astype(np.uint64) * _GOLDEN
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

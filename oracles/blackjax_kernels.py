@@ -17,7 +17,7 @@ class BlackjaxKernel:
     def __call__(self, randomness: Randomness, state: State, target: Target, tuning: Tuning) -> tuple[State, Info]:
         log_density = jax.custom_vjp(lambda position: target(position)[0])
         log_density.defvjp(target, lambda gradient, cotangent: (cotangent * gradient,))
-        common = noise.as_key(randomness.seed), blackjax.mcmc.hmc.HMCState(*state), log_density
+        common = noise.as_key(randomness.seed), blackjax.mcmc.hmc.HMCState(*state[:3]), log_density
         unit = jnp.ones_like(state.position)
         if self.name == "nuts":
             moved, info = blackjax.nuts.build_kernel()(*common, tuning.step_size, unit)

@@ -39,18 +39,26 @@ class Scalar(NamedTuple):
         method = self.scipy.logpmf if self.is_discrete else self.scipy.logpdf
         return method(x, *self.translate(*np.array(parameters)))
 
+    def _ends(self, limits: Limits) -> list[float]:
+        """The limits, with the lower one left out."""
+        return [np.ceil(limits.lower) - 1 if self.is_discrete else limits.lower, limits.upper]
+
     def _shares(self, limits: Limits, parameters: list[float]) -> tuple[np.ndarray, bool]:
         """The probabilities beyond each limit, in whichever tail keeps them precise, and whether that is the upper."""
         arguments = self.translate(*np.array(parameters))
-        ends = [np.ceil(limits.lower) - 1 if self.is_discrete else limits.lower, limits.upper]
+        ends = self._ends(limits)
         below = self.scipy.cdf(ends, *arguments)
         if below[0] > 0.5:
             return self.scipy.sf(ends[::-1], *arguments), True
         return below, False
 
     def log_mass(self, limits: Limits, *parameters: float) -> float:
-        (first, last), _ = self._shares(limits, list(parameters))
-        return np.log(last - first)
+        arguments = self.translate(*np.array(parameters))
+        ends = self._ends(limits)
+        smaller, larger = self.scipy.logcdf(ends, *arguments)
+        if smaller > np.log(0.5):
+            larger, smaller = self.scipy.logsf(ends, *arguments)
+        return larger + np.log1p(-np.exp(smaller - larger))
 
     def quantile(self, share: Numbers, limits: Limits, *parameters: float) -> Numbers:
         arguments = self.translate(*np.array(parameters))

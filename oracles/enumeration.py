@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jaxbugs.bugs.syntax import Name
+from jaxbugs.bugs.language.syntax import Name
 from oracles.densities import Limits
 from oracles.functions import flat
 from oracles.interpreter import Cell, Node, NoValue, Oracle

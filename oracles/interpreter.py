@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxbugs.bugs.parsing import parse
-from jaxbugs.bugs.syntax import Call, Expression, Loop, Name, Number, Statement
+from jaxbugs.bugs.language.parsing import parse
+from jaxbugs.bugs.language.syntax import Call, Expression, Loop, Name, Number, Statement
 from oracles.densities import FAMILIES, Limits, Other, Scalar
 from oracles.functions import FUNCTIONS, Numbers
 

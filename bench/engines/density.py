@@ -21,7 +21,7 @@ class Density:
 
     def __init__(self, problem: Problem) -> None:
         bound = bind(problem.model, problem.data, Request(problem.monitor))
-        if bound.structure.model.sweep:
+        if bound.structure.sampled_states:
             raise NotApplicable("it has discrete states that cannot be summed out")
         self.size, self.log_prob = bound.size, bound.unconstrained_log_prob
         self._names, self._first = problem.monitor, bound.structure.model.traits.first_index

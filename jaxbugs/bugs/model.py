@@ -1,35 +1,31 @@
 """`jb.from_bugs`: a BUGS model, which is compiled anew for each data set."""
 
-import functools
 import os
-import warnings
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxbugs.bugs import dialects, digests, padding, rows
-from jaxbugs.bugs.dependence import Graph
-from jaxbugs.bugs.factors import read_factors
-from jaxbugs.bugs.layout import Layout, explain_undecided
-from jaxbugs.bugs.parsing import parse
-from jaxbugs.bugs.program import Program, ancestry, finish
-from jaxbugs.bugs.recurrence import KEY
-from jaxbugs.bugs.replication import with_replicate
-from jaxbugs.bugs.roles import Role, Roles
-from jaxbugs.bugs.simulation import simulation_layout
-from jaxbugs.bugs.syntax import Name, Tree
-from jaxbugs.bugs.target import SEED, Target
-from jaxbugs.bugs.variables import Undecided
-from jaxbugs.errors import InputError, listing, unknown_name
+from jaxbugs.bugs import runnable
+from jaxbugs.bugs.analysis.factors import read_factors
+from jaxbugs.bugs.analysis.layout import lay_out
+from jaxbugs.bugs.compiler import compile_tree, methods_for
+from jaxbugs.bugs.explaining.causes import Point, refuse_invalid_constants
+from jaxbugs.bugs.explaining.point import Terms, terms_at
+from jaxbugs.bugs.inits import translator_of
+from jaxbugs.bugs.language import dialects, digests
+from jaxbugs.bugs.language.parsing import parse
+from jaxbugs.bugs.language.syntax import Name, Tree
+from jaxbugs.bugs.lowering.derived import must_be_numbers
+from jaxbugs.bugs.lowering.target import Target
+from jaxbugs.bugs.proofs import padding, rows
+from jaxbugs.bugs.symbolic.program import finish
+from jaxbugs.errors import InputError, unknown_name
 from jaxbugs.files import PathLike, read_text
-from jaxbugs.model.model import Lengths, Model, Request, Specialised, Traits, Values
-from jaxbugs.model.special import Array
-from jaxbugs.model.supports import Shape
-from jaxbugs.model.values import Data, FileData, as_array, require_numbers
-
-_STEPS = frozenset({"step", "round", "trunc", "floor", "dround", "dinterval", "<", "<=", ">", ">=", "rank", "order"})
+from jaxbugs.model.model import Lengths, Model, Request, Specialised
+from jaxbugs.model.values import Data, FileData, require_numbers
 
 
 def from_bugs(source: PathLike, *, dialect: str | None = None) -> Model:
@@ -38,11 +34,10 @@ def from_bugs(source: PathLike, *, dialect: str | None = None) -> Model:
     `dialect`, "jags" or "openbugs", settles the few things that those read differently. Unset, the model's own syntax
     does, or whichever reading is valid; and otherwise JAGS's is taken, with a warning.
     """
-    if (
-        dialect is not None
-        and (dialect := str(dialect).lower().replace("winbugs", "openbugs")) not in dialects.DIALECTS
-    ):
-        raise unknown_name("dialect", dialect, dialects.DIALECTS)
+    if dialect is not None:
+        dialect = str(dialect).lower().replace("winbugs", "openbugs")
+        if dialect not in dialects.DIALECTS:
+            raise unknown_name("dialect", dialect, dialects.DIALECTS)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"from_bugs takes the text of a model or the path of its file, not {type(source).__name__}.")
     if (
@@ -98,132 +93,82 @@ class BugsModel(Model):
         return [index.name for read in reads for index in read.indices or () if isinstance(index, Name)]
 
     def analyse(self, data: Data, request: Request) -> Target:
-        return self._best_reading(*read_factors(self.tree, data)[:2], request)
-
-    def _best_reading(self, tree: Tree, data: Data, request: Request) -> Target:
-        if self.dialect or not (doubt := dialects.ambiguity(tree)):
-            return _analyse(dialects.as_openbugs(tree) if self.dialect == "openbugs" else tree, data, request)
-        readings, errors = {}, {}
-        for dialect, reading in (("JAGS", tree), ("OpenBUGS", dialects.as_openbugs(tree))):
-            try:
-                readings[dialect] = _analyse(reading, data, request)
-            except InputError as error:
-                errors[str(error)] = dialect
-        if not readings:
-            raise InputError(
-                "\n".join(f"As {own} reads it, " * (len(errors) > 1) + error for error, own in errors.items())
-            )
-        # A reading that passes over some of the observations is not the one that was meant.
-        dialect = max(readings, key=lambda dialect: readings[dialect].observations)
-        if len(readings) > 1:
-            readings[dialect].warnings.append(f"{doubt} {dialect}'s reading was taken. Set the dialect to choose.")
-        return readings[dialect]
+        """All the passes but the last."""
+        tree, data, _ = read_factors(self.tree, data)
+        return self._best_reading(tree, data, request)[1]
 
     def specialise(self, data: Data, request: Request) -> Specialised:
         tree, data, factors = read_factors(self.tree, data)
-        target = self._best_reading(tree, data, request)
+        _, target = self._best_reading(tree, data, request)
+        refuse_invalid_constants(target.nodes.cells, target.terms.values())
         program, constants = finish(target.outputs)
-        densities = ancestry(
-            node for (role, _), node in target.outputs.items() if role in ("prior", "likelihood", "extra")
-        )
-        traits = Traits(
-            first_index=1,
-            reported=target.reported,
-            places=tuple(target.places.items()),
-            remark=", ".join(dict.fromkeys(target.remarks)),
-            is_checked=True,
-            has_steps=any(
-                node.options[:1] and isinstance(node.options[0], str) and node.operation and node.options[0] in _STEPS
-                for node in densities
-            ),
-            has_states=bool(target.summed.count or target.sampled.count),
-        )
-        arrays = (
-            {name: require_numbers(name, data[name]).astype(float) for name in request.varying}
-            | constants
-            | target.data
-        )
-        shapes = {name: variable.shape for name, variable in target.variables.items()}
+        ranges = runnable.state_ranges(target)
+        supplied = {name: require_numbers(name, data[name]).astype(float) for name in request.varying}
+        inits = translator_of(target)
         for factor in factors.values():  # a node may be written with more indices than it keeps axes
-            factor["axes"] = {name: axes for name, axes in factor["axes"].items() if max(axes) < len(shapes[name])}
-        inits = functools.partial(_inits, shapes, target.sources)
-        return Specialised(_as_model(program, traits), arrays, target.warnings, inits, factors)
+            factor["axes"] = {
+                name: axes for name, axes in factor["axes"].items() if max(axes) < len(inits.shapes[name])
+            }
+        return Specialised(
+            model=runnable.as_model(program, runnable.traits_of(target), runnable.state_blocks(target)),
+            data=supplied | constants | dict(target.observed) | runnable.placeholders(ranges),
+            warnings=list(target.warnings),
+            translate_inits=inits,
+            factors=factors,
+            methods=methods_for(request),
+            state_ranges=ranges,
+            must_be_numbers=must_be_numbers(target.reported, target.roles),
+        )
 
-
-def _analyse(tree: Tree, data: Data, request: Request) -> Target:
-    try:
-        if request.view == "replicate":
-            tree, data, replicate = with_replicate(tree, data, *request.monitor or ())
-            request = request._replace(view="conditional", monitor=replicate)
-        is_simulation = request.view in ("prior", "joint")
-        if is_simulation:
-            layout, stochastic = simulation_layout(tree, data, is_joint=request.view == "joint")
-            request = request._replace(monitor=stochastic)
+    def terms_at(self, data: Data, state: Mapping[str, Any]) -> Terms:
+        """Each line's term of the density, with the unobserved stochastic nodes at their values in `state`."""
+        tree, data, _ = read_factors(self.tree, data)
+        if len(self._readings(tree)) > 1:
+            tree, _ = self._best_reading(tree, data, Request(monitor=(), view="conditional"))
         else:
-            layout = Layout(tree, data, request.varying)
-        roles = Roles(Graph(layout, request.varying))
-        for piece in roles.pieces if is_simulation else ():
-            if piece.role in (Role.OBSERVED, Role.CENSORED):
-                raise piece.statement.place.error(
-                    "This statement observes what the model itself defines, so it cannot be simulated."
-                )
-        return Target(layout, roles, request)
-    except Undecided as undecided:
-        raise explain_undecided(*undecided.args) from None
+            [tree] = self._readings(tree).values()
+        return terms_at(lay_out(tree, data), state)
+
+    def explain_zero_density(self, data: Data, p: Mapping[str, np.ndarray]) -> str | None:
+        target = self.analyse(data, Request(monitor=(), view="conditional"))
+        states = runnable.placeholders(runnable.state_ranges(target))
+        point = Point(target.nodes.cells, states | dict(p))
+        for piece, log_density in zip(target.terms, point.log_densities(target.terms.values()), strict=True):
+            if np.isfinite(log_density).all():
+                continue
+            cause = point.cause(piece, int(np.isfinite(log_density).argmin()))
+            if cause.is_invalid_value or not states:  # other values of the states might be possible
+                return f"{piece.statement.place}: {cause.sentence}"
+        return None
+
+    def _readings(self, tree: Tree) -> dict[str, Tree]:
+        """By the dialect's name. There are two only if none is set, and they differ."""
+        if self.dialect == "openbugs":
+            return {"OpenBUGS": dialects.as_openbugs(tree)}
+        if self.dialect or not dialects.ambiguity(tree):
+            return {"JAGS": tree}
+        return {"JAGS": tree, "OpenBUGS": dialects.as_openbugs(tree)}
+
+    def _best_reading(self, tree: Tree, data: Data, request: Request) -> tuple[Tree, Target]:
+        readings = self._readings(tree)
+        targets, refusals = {}, {}
+        for dialect, reading in readings.items():
+            try:
+                targets[dialect] = compile_tree(reading, data, request)
+            except InputError as error:
+                refusals[str(error)] = dialect
+        if not targets and len(refusals) == 1:
+            raise InputError(*refusals)
+        if not targets:
+            raise InputError("\n".join(f"As {dialect} reads it, {error}" for error, dialect in refusals.items()))
+        # A reading that passes over some of the observations is not the one that was meant.
+        dialect = max(targets, key=lambda dialect: _observation_count(targets[dialect]))
+        target = targets[dialect]
+        if len(targets) > 1:
+            doubt = f"{dialects.ambiguity(tree)} {dialect}'s reading was taken. Set the dialect to choose."
+            target = replace(target, warnings=(*target.warnings, doubt))
+        return readings[dialect], target
 
 
-@functools.lru_cache(maxsize=64)
-def _as_model(program: Program, traits: Traits) -> Model:
-    keys = [key for key, _ in program.outputs]
-    parameters = [name for role, name in keys if role == "prior"]  # type: ignore[has-type, misc]
-
-    def run(
-        role: str, p: Values, data: Values, extra: Mapping[str, Array], only: str | None = None
-    ) -> dict[str, Array]:
-        def look_up(name: str) -> Array:
-            return extra[name] if name in extra else p[name] if name in parameters else data[name]
-
-        wanted = {key for key in keys if key[0] == role and only in (None, key[1])}  # type: ignore[index]
-        return {name: value for (_, name), value in program.run(look_up, wanted).items()}
-
-    def derived(p: Values, data: Values, key: Array) -> dict[str, Array]:
-        states = run("states", p, data, {KEY: key})
-        return (
-            run("derived", p, data, {KEY: key} | {name: drawn.astype(float) for name, drawn in states.items()}) | states
-        )
-
-    def declaration(name: str, p: Values, data: Values) -> Any:
-        return run("prior", p, data, {}, name)[name]
-
-    def guide(name: str, p: Values, data: Values, seed: Array) -> Any:
-        return run("guide", p, data, run("random states", p, data, {SEED: seed}), name)[name]
-
-    return Model(
-        params={name: functools.partial(declaration, name) for name in parameters},
-        log_density=(lambda p, data: run("extra", p, data, {})[""]) if ("extra", "") in keys else None,
-        likelihood=lambda p, data: run("likelihood", p, data, {}),
-        derived=derived,
-        sweep=(lambda p, data, seed: run("sweep", p, data, {SEED: seed})[""]) if ("sweep", "") in keys else None,
-        guides={name: functools.partial(guide, name) for name in parameters if ("guide", name) in keys},
-        traits=traits,
-    )
-
-
-def _inits(
-    shapes: dict[str, Shape], sources: dict[str, list[tuple[str, np.ndarray]]], given: Mapping[str, Any]
-) -> Data:
-    """Inits by node, as inits by parameter. Nodes that are not sampled need none, and NA leaves a value open."""
-    if unused := [name for name in given if name not in shapes and not name.startswith(".RNG")]:
-        warnings.warn(
-            f"The inits of {listing(unused)} are not used: the model has no such node.", UserWarning, stacklevel=2
-        )
-
-    def pick(name: str, cells: np.ndarray) -> np.ndarray:
-        value = require_numbers(name, as_array(name, given.get(name, np.nan))).astype(float)
-        if value.size != 1 and value.squeeze().shape != tuple(size for size in shapes[name] if size != 1):
-            raise InputError(f"The inits of {name!r} have shape {value.shape}, but the node has {shapes[name]}.")
-        return value.ravel()[cells * (value.size > 1)]
-
-    picked = {name: [pick(*source) for source in own] for name, own in sources.items()}
-    joined = {name: own[0] if len(own) == 1 else np.concatenate(own, None) for name, own in picked.items()}
-    return {name: np.asarray(value) for name, value in joined.items() if not np.isnan(value).all()}
+def _observation_count(target: Target) -> int:
+    return sum(int(piece.variable.known[piece.cells].sum()) for piece in target.terms)

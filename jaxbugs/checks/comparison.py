@@ -17,7 +17,6 @@ from jaxbugs.checks.estimates import MaximumLikelihood
 from jaxbugs.checks.groups import By
 from jaxbugs.checks.posterior import Fitted, Posterior, posterior_of, require_same_data
 from jaxbugs.errors import InputError, ReliabilityWarning, listing, unknown_name
-from jaxbugs.model.model import SAMPLED
 from jaxbugs.results.fits import Fits
 
 Models = Mapping[str, Fitted] | Mapping[str, Fits] | Mapping[str, MaximumLikelihood]
@@ -95,7 +94,7 @@ def _criteria_row(
     """One model's figures, its pointwise criteria, and the reasons to doubt them."""
     posterior = posterior.quietly()
     deviance, scores = (
-        dic(posterior, "half_variance" if SAMPLED in posterior.draws else penalty, var=var),
+        dic(posterior, "half_variance" if posterior.structure.sampled_states else penalty, var=var),
         {"waic": waic(posterior, var=var, by=by), "loo": loo(posterior, var=var, by=by)},
     )
     if criterion == "kfold":

@@ -10,7 +10,6 @@ from jaxbugs.checks.posterior import Draw, Fitted, Posterior, posterior_of
 from jaxbugs.checks.replicates import replicated_terms
 from jaxbugs.errors import InputError, unknown_name
 from jaxbugs.model import density
-from jaxbugs.model.model import SAMPLED
 from jaxbugs.model.structure import Structure
 
 PENALTIES = ("plug_in", "plummer", "half_variance")
@@ -80,7 +79,7 @@ def dic(fit: Fitted, penalty: str = "plug_in", *, var: str | None = None, seed: 
     posterior = posterior_of(fit, seed)
     if penalty != "plug_in":
         posterior = posterior.given_states()
-    elif SAMPLED in posterior.draws:
+    elif posterior.structure.sampled_states:
         raise InputError(
             "Discrete states that are sampled have no useful mean to plug in. Use the half_variance penalty."
         )

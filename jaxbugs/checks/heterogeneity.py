@@ -74,7 +74,7 @@ def _ways_to_form_sites(posterior: Posterior, name: str, seen: np.ndarray) -> It
     places = np.indices(seen.shape)
     candidates = {}
     if seen.ndim == 1:
-        has_states = entry.allows_gaps or posterior.structure.model.traits.has_states
+        has_states = entry.allows_gaps or bool(posterior.structure.states)
         if has_states and np.any(bound.arrays.observed[name] > 1):  # the visits may have been added up already
             candidates["counts"] = places[0]
         for index in (*bound.factors, *bound.model.index_names()):  # as in a table with a row for each visit
@@ -96,7 +96,7 @@ def _ways_to_form_sites(posterior: Posterior, name: str, seen: np.ndarray) -> It
 def _fresh_replicates(posterior: Posterior, name: str) -> Iterator[np.ndarray]:
     """As (cell, draw). Distributions such as `dist.Occupancy` draw their states afresh by themselves."""
     bound = posterior.bound
-    if bound.structure.model.traits.has_states:
+    if bound.structure.states:
         longer = bind(bound.model, bound.data, bound.request._replace(view="replicate", monitor=(name,)))
         replicate = longer.structure.model.traits.reported
         if replicate:

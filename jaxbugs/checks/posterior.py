@@ -12,8 +12,9 @@ from jax import Array
 
 from jaxbugs.errors import InputError, ReliabilityWarning, listing, require_count, unknown_name
 from jaxbugs.model.binding import BoundModel, bind
-from jaxbugs.model.model import SAMPLED, SUMMED, Request, Values
+from jaxbugs.model.model import Request, Values
 from jaxbugs.model.structure import Arrays, Structure
+from jaxbugs.results.audit import request_for
 from jaxbugs.results.fit import Fit
 from jaxbugs.results.identity import model_of, require_same_model
 from jaxbugs.threads import core_count, thread_map
@@ -34,7 +35,7 @@ class Draw(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Posterior:
     bound: BoundModel
-    draws: dict[str, np.ndarray]  # the parameters, as (draw, ...), one chain after another
+    draws: dict[str, np.ndarray]  # the parameters and the discrete states, as (draw, ...), one chain after another
     seed: int
     fit: Fit | None = None  # None where the draws are not a posterior's
     quiet: bool = False  # the caller reports the doubts itself
@@ -162,7 +163,7 @@ type Fitted = Fit | Posterior
 
 
 def request_of(fit: Fit) -> Request:
-    return Request(monitor=(), widening=fit.run.widening)
+    return request_for(fit)._replace(monitor=())
 
 
 def stream_seed(fit: Fit, seed: int | None = None) -> int:
@@ -181,8 +182,8 @@ def posterior_of(fit: Any, seed: int | None = None, bound: BoundModel | None = N
     if isinstance(fit, Fit):
         bound = bound or bind(model_of(fit), fit.data, request_of(fit))
         fit = require_same_model(fit, bound)
-        names = (*bound.structure.blocks, *(name for name in (SUMMED, SAMPLED) if name in fit.draws))
-        draws = {name: fit.draws[name].reshape(fit.stats["lp"].size, *fit.draws[name].shape[2:]) for name in names}
+        unknowns = {name: fit.draws[name] for name in bound.structure.blocks} | fit.states
+        draws = {name: array.reshape(fit.stats["lp"].size, *array.shape[2:]) for name, array in unknowns.items()}
         fit = Posterior(bound, draws, stream_seed(fit), fit)
     if not isinstance(fit, Posterior):
         raise InputError(f"A check needs a Fit, as jb.sample returns, not {type(fit).__name__}.")

@@ -108,8 +108,7 @@ def _prior_cells(structure: Structure, draw: Draw, names: tuple[str, ...]) -> Ar
 
 
 def derived_cells(structure: Structure, draw: Draw, names: tuple[str, ...]) -> Array:
-    data = structure.view(draw.shared.with_states(draw.p))
-    values = derive(structure.model.derived, {name: draw.p[name] for name in structure.blocks}, data, lambda: draw.key)
+    values = derive(structure.model.derived, draw.p, structure.view(draw.shared), lambda: draw.key)
     return jnp.concatenate([values[name].ravel() for name in names])
 
 

@@ -1,38 +1,65 @@
 """The sum over an N-mixture's abundance, by the ratio of each term to the one before, until the terms vanish.
 
 `rate` is that of animals that no visit sees, and `counts` are (visit, ...). Terms are relative to the first, at which
-the abundance equals the largest count.
+the abundance equals the largest count. The *excess* is the abundance beyond that. The ratios fall as it grows, so once
+a term is negligible the rest are too.
 """
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-
-from jaxbugs.model.special import Array
+from jax import Array
+from jax.typing import ArrayLike
 
 MAX_UNDETECTED = 100_000  # at a site, beyond which the density is taken to be 0
 _HUGE = 1e150
+_NEGLIGIBLE = 1e-17
 
 
-def _ratio(rate: Array, counts: Array, excess: Array) -> Array:
+class _Series(NamedTuple):
+    excess: Array  # of the next term
+    term: Array
+    total: Array
+    derivative: Array  # of the total, by the rate
+    rescalings: Array  # the times that all three have been divided by _HUGE
+
+
+class _Inversion(NamedTuple):
+    excess: Array
+    log_probability: Array  # of the excess before
+    remainder: Array  # of the uniform number, less the probabilities so far
+    drawn: Array
+
+
+def _ratio(rate: ArrayLike, counts: Array, excess: Array) -> Array:
     abundance = counts.max(0) + excess
     return rate / abundance * jnp.prod(abundance / (abundance - counts), 0)
 
 
 def _sums(rate: Array, counts: Array) -> tuple[Array, Array]:
-    """The log of the sum; and the sum of each term times its excess, over the rate and the sum."""
+    """The log of the sum, and its derivative by the rate."""
     is_feasible = rate < MAX_UNDETECTED
-    rate, ones = jnp.where(is_feasible, rate, 0.0), jnp.ones(counts.shape[1:])
+    rate = jnp.where(is_feasible, rate, 0.0)
 
-    def add(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        excess, term, total, moment, log_scale = carry
-        slope = term * _ratio(1.0, counts, excess)
-        shrink = jnp.where(is_huge := total > _HUGE, 1 / _HUGE, 1.0)
-        sums = (slope * rate, total + slope * rate, moment + excess * slope)
-        return excess + 1, *(part * shrink for part in sums), log_scale + is_huge
+    def add_term(series: _Series) -> _Series:
+        term_over_rate = series.term * _ratio(1.0, counts, series.excess)
+        term = term_over_rate * rate
+        is_huge = series.total > _HUGE
+        scale = jnp.where(is_huge, 1 / _HUGE, 1.0)
+        return _Series(
+            excess=series.excess + 1,
+            term=term * scale,
+            total=(series.total + term) * scale,
+            derivative=(series.derivative + series.excess * term_over_rate) * scale,
+            rescalings=series.rescalings + is_huge,
+        )
 
-    start = (1.0, ones, ones, 0 * ones, 0 * ones)
-    _, _, total, moment, log_scale = jax.lax.while_loop(lambda carry: jnp.any(carry[1] > 1e-17 * carry[2]), add, start)
-    return jnp.where(is_feasible, jnp.log(total) + log_scale * jnp.log(_HUGE), -jnp.inf), moment / total
+    ones = jnp.ones(counts.shape[1:])
+    first = _Series(excess=jnp.ones(()), term=ones, total=ones, derivative=0 * ones, rescalings=0 * ones)
+    series = jax.lax.while_loop(lambda series: jnp.any(series.term > _NEGLIGIBLE * series.total), add_term, first)
+    log_total = jnp.log(series.total) + series.rescalings * jnp.log(_HUGE)
+    return jnp.where(is_feasible, log_total, -jnp.inf), series.derivative / series.total
 
 
 @jax.custom_jvp
@@ -47,14 +74,21 @@ def _log_undetected_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Arr
 
 
 def draw_undetected(key: Array, rate: Array, counts: Array) -> Array:
-    """The abundance beyond the largest count, by inversion."""
+    """The excess, by inversion."""
 
-    def add(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        excess, log_term, rest, drawn = carry
-        log_term += jnp.log(_ratio(rate, counts, excess))
-        return excess + 1, log_term, rest - jnp.exp(log_term), drawn + (rest > 0)
+    def subtract_term(search: _Inversion) -> _Inversion:
+        log_probability = search.log_probability + jnp.log(_ratio(rate, counts, search.excess))
+        return _Inversion(
+            excess=search.excess + 1,
+            log_probability=log_probability,
+            remainder=search.remainder - jnp.exp(log_probability),
+            drawn=search.drawn + (search.remainder > 0),
+        )
 
-    first = -log_undetected(rate, counts)
-    rest = jax.random.uniform(key, first.shape, maxval=1 - 1e-10) - jnp.exp(first)
-    start = (1.0, first, rest, jnp.zeros(first.shape, int))
-    return jax.lax.while_loop(lambda carry: jnp.any(carry[2] > 0) & (carry[0] < 2 * MAX_UNDETECTED), add, start)[3]
+    def goes_on(search: _Inversion) -> Array:
+        return jnp.any(search.remainder > 0) & (search.excess < 2 * MAX_UNDETECTED)
+
+    log_first = -log_undetected(rate, counts)
+    remainder = jax.random.uniform(key, log_first.shape, maxval=1 - 1e-10) - jnp.exp(log_first)
+    start = _Inversion(jnp.ones(()), log_first, remainder, jnp.zeros(log_first.shape, int))
+    return jax.lax.while_loop(goes_on, subtract_term, start).drawn

@@ -1,7 +1,8 @@
 """The forward algorithm and backward sampling, for many chains of discrete states at once.
 
 A table has the axes (link, state, neighbour..., chain): the log weight of a link's own state together with the
-states that are still to be summed. A lone state is a chain of one link.
+states that are still to be summed, its neighbours. A lone state is a chain of one link. Both methods are exact: the
+sum is the distributive law, and the draw is the chain rule (Frühwirth-Schnatter, 1994).
 """
 
 import math
@@ -10,16 +11,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbugs.model.special import Array, log_with_flat_zero
+from jaxbugs.arrays import AnyArray
+from jaxbugs.model.special import log_with_flat_zero
 
 
-def log_sum(logs: Array) -> Array:
+def log_sum(logs: jax.Array) -> jax.Array:
     """Over the first axis. Where every term is impossible the result is -inf, with a gradient of 0."""
-    top = jax.lax.stop_gradient(jnp.maximum(logs.max(0), -1e300))
-    return top + log_with_flat_zero(jnp.exp(logs - top).sum(0))
+    largest = jax.lax.stop_gradient(jnp.maximum(logs.max(0), -1e300))
+    return largest + log_with_flat_zero(jnp.exp(logs - largest).sum(0))
 
 
-def sum_out(links: tuple[int, ...], table: Array, is_active: Array = None) -> tuple[Array, Array]:
+def sum_out(links: tuple[int, ...], table: jax.Array, is_active: AnyArray | None = None) -> tuple[jax.Array, jax.Array]:
     """The log weight of the last link's neighbours, and each link's table with all the earlier links summed in.
 
     `links` are the axes of a link's table on which the neighbours of the link before it lie. Short chains start late,
@@ -27,28 +29,38 @@ def sum_out(links: tuple[int, ...], table: Array, is_active: Array = None) -> tu
     """
     if len(table) == 1:
         return log_sum(table[0]), table
-    absent = tuple(axis for axis in range(table.ndim - 2) if axis not in links)
+    other_axes = tuple(axis for axis in range(table.ndim - 2) if axis not in links)
 
-    def step(message: Array, link: tuple[Array, Array]) -> tuple[Array, Array]:
-        filtered = link[0] + jnp.expand_dims(message, absent)
-        return log_sum(filtered) if link[1] is None else jnp.where(link[1], log_sum(filtered), 0.0), filtered
+    def forward(message: jax.Array, link: tuple[jax.Array, AnyArray | None]) -> tuple[jax.Array, jax.Array]:
+        own_table, has_started = link
+        filtered = own_table + jnp.expand_dims(message, other_axes)
+        message = log_sum(filtered)
+        if has_started is not None:
+            message = jnp.where(has_started, message, 0.0)
+        return message, filtered
 
-    return jax.lax.scan(step, jnp.zeros(table.shape[2:]), (table, is_active))
+    return jax.lax.scan(forward, jnp.zeros(table.shape[2:]), (table, is_active))
 
 
-def draw_back(links: tuple[int, ...], filtered: Array, neighbours: Array, key: Array) -> Array:
-    """States as (link, chain), given the last link's `neighbours` as (neighbour, chain)."""
-    sizes = filtered.shape[2:-1]
-    strides = np.array([math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))], int)
+def draw_back(links: tuple[int, ...], filtered: jax.Array, neighbours: jax.Array, key: jax.Array) -> jax.Array:
+    """States as (link, chain), counted from 0, given the last link's `neighbours` as (neighbour, chain)."""
+    neighbour_sizes = filtered.shape[2:-1]
+    strides = np.array([math.prod(neighbour_sizes[axis + 1 :]) for axis in range(len(neighbour_sizes))], int)
 
-    def step(neighbours: Array, link: tuple[Array, Array]) -> tuple[Array, Array]:
-        logs = link[0].reshape(len(link[0]), -1, link[0].shape[-1])
-        logs = jnp.take_along_axis(logs, (strides @ neighbours)[None, None], 1)[:, 0] if sizes else logs[:, 0]
-        totals = jnp.cumsum(jnp.exp(logs - logs.max(0)), 0)
-        state = jnp.sum(totals[:-1] <= link[1] * totals[-1], 0)
-        return jnp.concatenate([state[None], neighbours])[np.array(links, int)], state
+    def backward(neighbours: jax.Array, link: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        table, uniforms = link
+        log_weights = table  # (state, chain), once the neighbours are fixed
+        if neighbour_sizes:
+            by_joint_value = table.reshape(len(table), -1, table.shape[-1])
+            log_weights = jnp.take_along_axis(by_joint_value, (strides @ neighbours)[None, None], 1)[:, 0]
+        cumulative = jnp.cumsum(jnp.exp(log_weights - log_weights.max(0)), 0)
+        state = jnp.sum(cumulative[:-1] <= uniforms * cumulative[-1], 0)
+        earlier_neighbours = jnp.concatenate([state[None], neighbours])[np.array(links, int)]
+        return earlier_neighbours, state
 
-    shares = jax.random.uniform(key, (len(filtered), filtered.shape[-1]))
+    uniforms = jax.random.uniform(key, (len(filtered), filtered.shape[-1]))
     if len(filtered) == 1:
-        return step(neighbours, (filtered[0], shares[0]))[1][None]
-    return jax.lax.scan(step, neighbours, (filtered, shares), reverse=True)[1]
+        _, state = backward(neighbours, (filtered[0], uniforms[0]))
+        return state[None]
+    _, states = jax.lax.scan(backward, neighbours, (filtered, uniforms), reverse=True)
+    return states

@@ -6,13 +6,15 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 
 from jaxbugs.errors import InputError
 from jaxbugs.latent import chains
 from jaxbugs.latent.abundance import draw_undetected, log_undetected
 from jaxbugs.model.distributions.base import Distribution
 from jaxbugs.model.distributions.discrete import Bernoulli, Binomial, Categorical, Poisson
-from jaxbugs.model.special import Array, as_float, log_gamma, times_log, times_log_complement
+from jaxbugs.model.special import as_float, log_gamma, times_log, times_log_complement
 from jaxbugs.model.supports import Integers, Interval, Shape, ShapeLike, Support, Vectors, as_shape, broadcasts_to
 
 
@@ -65,7 +67,7 @@ class _Latent(Distribution):
     def detach(self, unused: Array) -> Self:
         return self  # the NaN in a value mask it
 
-    def log_prob(self, value: Array) -> Array:
+    def log_prob(self, value: ArrayLike) -> Array:
         return chains.log_sum(jnp.moveaxis(self._table(jnp.asarray(value, float)), -1, 0))
 
     def _log_prob(self, x: Array) -> Array:
@@ -110,6 +112,10 @@ class Mixture(_Latent):
     def _table(self, value: Array) -> Array:
         return _log_chances(self.choice) + _seen_log_prob(self.components, jnp.expand_dims(value, -1 - self.event_ndim))
 
+    def _valid_cells(self) -> Array:
+        is_usable = self.components.has_valid_arguments() | (self.choice.probs == 0)
+        return (self.choice.has_valid_arguments() & is_usable.all(-1))[(..., *(None,) * self.event_ndim)]
+
     def _weighted(self, weights: Array, values: Array) -> Array:
         weights = weights.reshape(weights.shape + (1,) * self.event_ndim)
         return jnp.where(weights > 0, weights * values, 0.0).sum(-1 - self.event_ndim)
@@ -142,6 +148,9 @@ class ZeroInflated(_Latent):
             jnp.broadcast_arrays(structural, self.is_zero.log_prob(0) + _seen_log_prob(self.base, value)), -1
         )
 
+    def _valid_cells(self) -> Array:
+        return self.is_zero.has_valid_arguments() & self.base.has_valid_arguments()
+
     def _sample(self, key: Array, shape: Shape) -> Array:
         zero_key, key = jax.random.split(key)
         return jnp.where(self.is_zero._sample(zero_key, shape), 0.0, self.base._sample(key, shape))
@@ -168,6 +177,9 @@ class Occupancy(_Latent):
         occupied = self.presence.log_prob(1) + _seen_log_prob(self.detection, value).sum(-1)
         return jnp.stack(jnp.broadcast_arrays(absent, occupied), -1)
 
+    def _valid_cells(self) -> Array:
+        return self.presence.has_valid_arguments()[..., None] & self.detection.has_valid_arguments()
+
     def _sample(self, key: Array, shape: Shape) -> Array:
         site_key, key = jax.random.split(key)
         return self.presence._sample(site_key, shape[:-1])[..., None] & self.detection._sample(key, shape)
@@ -192,7 +204,7 @@ class NMixture(_Latent):
     def support(self) -> Support:
         return _Histories(self.shape, np.inf)
 
-    def _parts(self, value: Array) -> tuple[Array, Array, Array, Array]:
+    def _parts(self, value: ArrayLike) -> tuple[Array, Array, Array, Array]:
         """The least abundance, its log joint density, the rate of animals never seen, and the counts."""
         value = jnp.asarray(value, float)
         value = jnp.broadcast_to(value, np.broadcast_shapes(value.shape, self.shape))
@@ -204,7 +216,7 @@ class NMixture(_Latent):
         first = jnp.where(valid, self.abundance.log_prob(least[..., 0]) + visits, -jnp.inf)
         return least[..., 0], first, self.abundance.rate * jnp.prod(1 - p, -1), jnp.moveaxis(counts, -1, 0)
 
-    def log_prob(self, value: Array) -> Array:
+    def log_prob(self, value: ArrayLike) -> Array:
         _, first, unseen, counts = self._parts(value)
         return first + log_undetected(unseen, counts)
 
@@ -214,6 +226,9 @@ class NMixture(_Latent):
 
     def state_probabilities(self, value: Array) -> Array:
         raise InputError("An abundance has no largest value to list probabilities up to. Use draw_states.")
+
+    def _valid_cells(self) -> Array:
+        return self.abundance.has_valid_arguments()[..., None] & self.detection.has_valid_arguments()
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         site_key, key = jax.random.split(key)
@@ -243,7 +258,7 @@ class HiddenMarkov(_Latent):
         transition: Array,
         emission: Distribution,
         *,
-        start: Array = 0,
+        start: ArrayLike = 0,
         shape: ShapeLike | None = None,
     ) -> None:
         self.initial, self.transition, self.start = Categorical(initial), Categorical(transition), as_float(start)
@@ -274,7 +289,7 @@ class HiddenMarkov(_Latent):
         first = jnp.broadcast_to(_log_chances(self.initial), (*batch, count)).reshape(-1, count).T
         return first, jnp.moveaxis(moves.reshape(-1, length, count, count), 0, -1)
 
-    def _filter(self, value: Array, shift: Array = 0.0) -> tuple[Array, Array, Shape]:
+    def _filter(self, value: ArrayLike, shift: ArrayLike = 0.0) -> tuple[Array, Array, Shape]:
         value = jnp.asarray(value, float)
         value = jnp.broadcast_to(value, np.broadcast_shapes(value.shape, self.shape))
         first, moves = self._steps(value.shape)
@@ -282,7 +297,7 @@ class HiddenMarkov(_Latent):
         own = jnp.moveaxis(seen.reshape(-1, *seen.shape[-2:]), 0, -1).at[0].add(first)
         return *chains.sum_out((0,), own[:, :, None] + moves), value.shape
 
-    def log_prob(self, value: Array) -> Array:
+    def log_prob(self, value: ArrayLike) -> Array:
         last, _, shape = self._filter(value)
         return chains.log_sum(last).reshape(shape[:-1])
 
@@ -294,6 +309,16 @@ class HiddenMarkov(_Latent):
         (last, filtered, shape), keys = self._filter(value), jax.random.split(key)
         end = chains.draw_back((), last[None], jnp.zeros((0, math.prod(shape[:-1])), int), keys[0])
         return chains.draw_back((0,), filtered, end, keys[1]).T.reshape(shape)
+
+    def _valid_cells(self) -> Array:
+        """Transitions before a chain's start are never made, so they may be anything."""
+        *batch, length = self.shape
+        count = len(self.initial.categories)
+        is_valid_move = jnp.broadcast_to(self.transition.has_valid_arguments(), (*batch, length - 1, count)).all(-1)
+        is_unused = np.arange(length - 1) < self.start[..., None]
+        is_valid_chain = self.initial.has_valid_arguments() & (is_valid_move | is_unused).all(-1)
+        is_valid_emission = jnp.broadcast_to(self.emission.has_valid_arguments(), (*self.shape, count)).all(-1)
+        return is_valid_chain[..., None] & is_valid_emission
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         state_key, key = jax.random.split(key)

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbugs import compile_cache
@@ -15,6 +16,7 @@ from jaxbugs.model import density
 from jaxbugs.model.factors import Factors, look_alikes, with_codes
 from jaxbugs.model.gaps import fill_missing_inputs
 from jaxbugs.model.model import Model, Request, Values
+from jaxbugs.model.states import StateRange
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.tracing import outline
 from jaxbugs.model.validation import check_indices, check_observed
@@ -34,6 +36,9 @@ class BoundModel:
     request: Request
     translate_inits: Callable[[Mapping[str, Any]], Mapping[str, Any]]
     factors: Factors
+    methods: tuple[str, ...]  # these three are those of `Specialised`
+    state_ranges: Mapping[str, StateRange]
+    must_be_numbers: Mapping[str, np.ndarray]
     unpadded: "BoundModel | None" = None  # the data set that this one stands for
 
     @property
@@ -44,7 +49,7 @@ class BoundModel:
     @functools.cached_property
     def conditional(self) -> "BoundModel":
         """The model given its discrete states, under which its observations have plain distributions."""
-        if not self.structure.model.traits.has_states or self.request.view == "conditional":
+        if not self.structure.states or self.request.view == "conditional":
             return self
         return bind(self.model, self.data, self.request._replace(monitor=(), view="conditional"))
 
@@ -53,7 +58,8 @@ class BoundModel:
         if absent := [name for name in self.structure.blocks if name not in p]:
             raise InputError(f"There is no value for the parameter {absent[0]!r}.")
         values = {name: jnp.asarray(p[name], float) for name in self.structure.blocks}
-        return density.natural_log_prob(self.structure, self._on_device(), values)
+        states = {name: jnp.asarray(p[name]) for name in self.structure.states if name in p}
+        return density.natural_log_prob(self.structure, self._on_device(), values | states)
 
     def unconstrained_log_prob(self, position: Array) -> Array:
         """The log density of a flat unconstrained vector, Jacobians included: what BlackJAX takes."""
@@ -107,24 +113,27 @@ class Binder:
         self._outlines = functools.cache(_Outlines)
 
     def __call__(self, data: Data) -> BoundModel:
-        model, prepared, warnings, translate_inits, factors = self.model.specialise(data, self.request)
-        structure, prepared = self._outline_with_factors(model, prepared)
+        specialised = self.model.specialise(data, self.request)
+        structure, prepared = self._outline_with_factors(specialised.model, specialised.data)
         unfilled = structure.arrays(prepared)
-        warnings = warnings if model.traits.is_checked else check_observed(structure, unfilled)
+        warnings = specialised.warnings if specialised.model.traits.is_checked else check_observed(structure, unfilled)
         arrays = fill_missing_inputs(structure, unfilled)
         check_indices(structure, arrays)
-        factors = factors | structure.factors
+        factors = specialised.factors | structure.factors
         warnings = warnings + [note for name, factor in factors.items() for note in look_alikes(name, factor["levels"])]
         return BoundModel(
-            self.model,
-            structure,
-            data,
-            arrays,
-            unfilled,
-            warnings,
-            self.request,
-            translate_inits,
-            factors,
+            model=self.model,
+            structure=structure,
+            data=data,
+            arrays=arrays,
+            unfilled=unfilled,
+            warnings=warnings,
+            request=self.request,
+            translate_inits=specialised.translate_inits,
+            factors=factors,
+            methods=specialised.methods,
+            state_ranges=specialised.state_ranges,
+            must_be_numbers=specialised.must_be_numbers,
         )
 
     def structure_of(self, data: Data) -> Structure:

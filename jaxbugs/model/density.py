@@ -52,7 +52,7 @@ def unpack(
 
 
 def terms(structure: Structure, arrays: Arrays, p: Values) -> dict[str, Term]:
-    entries = structure.model.likelihood_entries(p, structure.view(arrays.with_states(p)))
+    entries = structure.model.likelihood_entries(p, structure.view(arrays))
     return {name: make_term(name, entry, arrays.observed) for name, entry in entries.items()}
 
 
@@ -65,10 +65,17 @@ def _beyond_priors(structure: Structure, arrays: Arrays, p: Values) -> Array:
 
 
 def free_log_prob(
-    structure: Structure, arrays: Arrays, position: Array, centring: Centring | None = None, nudge: Array | None = None
+    structure: Structure,
+    arrays: Arrays,
+    position: Array,
+    centring: Centring | None = None,
+    nudge: Array | None = None,
+    discrete: Values | None = None,
 ) -> Array:
+    """`discrete` are the blocks of sampled states, if the model has any."""
     unpacked = unpack(structure, arrays, position, centring, nudge)
-    return jnp.asarray(sum(unpacked.log_priors.values()) + _beyond_priors(structure, arrays, unpacked.values), float)
+    p = {**unpacked.values, **(discrete or {})}
+    return jnp.asarray(sum(unpacked.log_priors.values()) + _beyond_priors(structure, arrays, p), float)
 
 
 def natural_log_prob(structure: Structure, arrays: Arrays, p: Values) -> Array:

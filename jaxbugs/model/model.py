@@ -6,12 +6,14 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbugs.errors import InputError
 from jaxbugs.model.distributions.base import Distribution
 from jaxbugs.model.distributions.foreign import as_distribution
 from jaxbugs.model.factors import Factors
+from jaxbugs.model.states import Alarm, StateRange, States
 from jaxbugs.model.supports import Support
 from jaxbugs.model.values import Data, Lookup
 
@@ -19,12 +21,6 @@ if TYPE_CHECKING:
     from jaxbugs.model.binding import BoundModel
 
 Values = Mapping[str, Array]
-
-# Discrete states travel under these names, among a model's data and among a fit's draws.
-SUMMED, SAMPLED = "summed states", "sampled states"
-# A model may derive these two flags, which become statistics of the sampler.
-AT_CUTOFF, IMPOSSIBLE = "count at cutoff", "impossible states"
-INTERNAL = (SUMMED, SAMPLED, AT_CUTOFF, IMPOSSIBLE)
 
 
 class Request(NamedTuple):
@@ -36,6 +32,7 @@ class Request(NamedTuple):
     # reports a replicate of the one monitored response, from states that are drawn afresh.
     view: str = "target"
     widening: int = 0  # doublings of the cut-offs of counts
+    methods: tuple[str, ...] | None = None  # those that may be used for discrete states; unset, all
 
 
 class Traits(NamedTuple):
@@ -47,7 +44,7 @@ class Traits(NamedTuple):
     remark: str = ""  # on the likelihood
     is_checked: bool = False  # against its data
     has_steps: bool = False  # so its density may jump
-    has_states: bool = False
+    alarms: tuple[Alarm, ...] = ()
 
 
 class Specialised(NamedTuple):
@@ -56,6 +53,9 @@ class Specialised(NamedTuple):
     warnings: list[str]
     translate_inits: Callable[[Mapping[str, Any]], Mapping[str, Any]]
     factors: Factors  # those that it has turned into codes itself
+    methods: tuple[str, ...] = ()  # that were open to it for discrete states
+    state_ranges: Mapping[str, StateRange] = {}  # of each block of states
+    must_be_numbers: Mapping[str, np.ndarray] = {}  # the cells of derived quantities in which a NaN is a fault
 
 
 class Lengths(NamedTuple):
@@ -90,7 +90,9 @@ class Model:
     likelihood: Callable[[Values, Values], Mapping[str, Any]] | None = None
     derived: Callable[..., Values] | None = None
     _: KW_ONLY
-    sweep: Callable[[Values, Values, Array], Array] | None = field(default=None, repr=False)  # updates data[SAMPLED]
+    states: States | None = field(default=None, repr=False)
+    # `(p, data)` to whether each of `traits.alarms` holds.
+    alarms: Callable[[Values, Values], Values] | None = field(default=None, repr=False)
     # For a parameter declared by a bare support, `(p, data, seed)` to a distribution by which to scatter its starts.
     guides: Mapping[str, Callable[[Values, Values, Array], Distribution]] = field(default_factory=dict, repr=False)
     traits: Traits = field(default=Traits(), repr=False)
@@ -128,6 +130,10 @@ class Model:
     def index_names(self) -> list[str]:
         """The names that its text uses as indices. A model in Python has no text."""
         return []
+
+    def explain_zero_density(self, data: Data, p: Mapping[str, np.ndarray]) -> str | None:
+        """Why the density is 0 at these parameters, in the terms of its text."""
+        return None
 
     # A compiled model folds data into constants, so these three answer from its text what no trace can show.
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxbugs.errors import listing
 from jaxbugs.model.binding import Binder, BoundModel
 from jaxbugs.model.equivalence import changed_by_padding, lengthen
-from jaxbugs.model.model import INTERNAL, Lengths
+from jaxbugs.model.model import Lengths
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.values import Data
 
@@ -109,6 +109,6 @@ def obstacle_to_padding(binder: Binder, bounds: Sequence[BoundModel]) -> str | N
 def _resized(own: Structure, padded: Structure) -> list[str]:
     """The parameters and states that the two do not share, and what only one of them computes."""
     parameters = [name for name in own.blocks | padded.blocks if own.blocks.get(name) != padded.blocks.get(name)]
-    states = [name for name in INTERNAL if own.derived.get(name) != padded.derived.get(name)]
+    states = [name for name in {**own.states, **padded.states} if own.states.get(name) != padded.states.get(name)]
     others = (own.derived.keys() ^ padded.derived.keys()) | (own.observed.keys() ^ padded.observed.keys())
     return [*sorted(others), *states, *parameters]

@@ -8,8 +8,6 @@ import numpy as np
 from jax.scipy import special
 from jax.typing import ArrayLike
 
-type Array = Any  # a NumPy array, a JAX array or tracer, or a number
-
 _SHIFT = 8  # Stirling's series is good to 1e-14 from here up
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 

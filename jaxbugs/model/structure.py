@@ -1,6 +1,7 @@
 """Everything about a model and its data that a compiled program depends on."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +10,8 @@ from jax import Array
 
 from jaxbugs.model.factors import Factors
 from jaxbugs.model.graph import Graph
-from jaxbugs.model.model import SAMPLED, SUMMED, Model, Values
+from jaxbugs.model.model import Model, Values
+from jaxbugs.model.states import StateBlock
 from jaxbugs.model.supports import Shape, Support
 from jaxbugs.model.values import Lookup
 from jaxbugs.model.walker import Atom
@@ -20,11 +22,6 @@ class Arrays(NamedTuple):
 
     inputs: dict[str, Array]  # what the model's functions read
     observed: dict[str, Array]  # what its likelihood describes, with NaN where missing
-
-    def with_states(self, values: Values) -> "Arrays":
-        """With the discrete states among `values` in place of its own."""
-        names = (name for name in (SUMMED, SAMPLED) if name in self.inputs and name in values)
-        return self._replace(inputs=self.inputs | {name: values[name].astype(float) for name in names})
 
 
 class Block(NamedTuple):
@@ -71,6 +68,15 @@ class Structure:
         return max((block.centring_span.stop for block in self.blocks.values() if block.centring_span), default=0)
 
     @property
+    def states(self) -> Mapping[str, StateBlock]:
+        return self.model.states.blocks if self.model.states else {}
+
+    @property
+    def sampled_states(self) -> dict[str, StateBlock]:
+        """Those that the chains hold."""
+        return {name: block for name, block in self.states.items() if block.is_sampled}
+
+    @property
     def density_outputs(self) -> list[Atom]:
         """In the graph: each parameter and its log prior, then log_density, then each entry of the likelihood."""
         return self.graph.jaxpr.outvars[: 2 * len(self.blocks) + 1 + len(self.observed)]
@@ -83,7 +89,7 @@ class Structure:
     @functools.cached_property
     def cost(self) -> int:
         # With states, the terms that depend only on data are hoisted.
-        return self.graph.cost(self.density_outputs, with_data_terms=not self.model.traits.has_states)
+        return self.graph.cost(self.density_outputs, with_data_terms=not self.states)
 
     @functools.cached_property
     def widest(self) -> int:

@@ -120,9 +120,14 @@ def trace(model: Model, data: dict[str, np.ndarray], held: Iterable[str]) -> Str
                 fixed_support=_fixed_part(term.distribution.support) if term.distribution else None,
                 allows_gaps=bool(term.distribution and term.distribution.allows_gaps),
             )
-        derived = derive(model.derived, p, view, lambda: jax.random.key(0))
+        drawn = model.states.draw(p, view, jax.random.key(0)) if model.states else {}
+        derived = derive(model.derived, p | drawn, view, lambda: jax.random.key(0))
         found["derived"] = {name: value.shape for name, value in derived.items()}
-        outputs += [model.sweep(p, view, jnp.zeros((), np.uint64))] if model.sweep else []
+        if model.states:
+            outputs += drawn.values()
+            outputs += model.states.update(p, view, jnp.zeros((), np.uint64)).values()
+        if model.alarms:
+            outputs += model.alarms(p, view).values()
         for guide in model.guides.values():
             _note_reads(guide, p, view)
         return [*outputs, *derived.values()]
@@ -140,7 +145,8 @@ def trace(model: Model, data: dict[str, np.ndarray], held: Iterable[str]) -> Str
         found["blocks"],
         [(name, entry[:3]) for name, entry in found["observed"].items()],
         found["derived"],
-        model.traits._replace(places=()),
+        model.traits._replace(places=(), alarms=tuple(alarm.name for alarm in model.traits.alarms)),  # type: ignore[misc]
+        model.states and list(model.states.blocks.items()),
         [(name, data[name].shape, data[name].dtype.kind) for name in input_names],
     )
     programs = [graph.jaxpr]

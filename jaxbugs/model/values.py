@@ -61,7 +61,10 @@ def as_array(name: str, value: Any) -> np.ndarray:
     if array.dtype.kind == "c":
         raise InputError(f"{name!r} holds complex numbers.")
     kinds: dict[str, type] = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_}
-    return array.astype(kinds.get(array.dtype.kind, str), copy=False)
+    array = array.astype(kinds.get(array.dtype.kind, str), copy=False)
+    if array.dtype.kind == "f":
+        array[np.isnan(array)] = np.nan  # R's NA is a signalling NaN, of which NumPy would warn at every use
+    return array
 
 
 def _is_absent(cell: Any) -> bool:

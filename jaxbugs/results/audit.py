@@ -5,7 +5,8 @@ An agreement shows that every stored figure is this model's, and nothing about p
 """
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +20,8 @@ from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel, bind
 from jaxbugs.model.centring import Centring
 from jaxbugs.model.graph import Graph
-from jaxbugs.model.model import INTERNAL, SAMPLED, Model, Request, Values, derive
+from jaxbugs.model.model import Model, Request, Values, derive
+from jaxbugs.model.states import variable_of
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.results.fit import Fit
 
@@ -29,15 +31,10 @@ _JITTER = 1e-10  # relative; far more than the rounding of a stored draw
 type Setting = tuple[Arrays, Centring]
 
 
-def variable_of(parameter: str) -> str:
-    """A part of a BUGS variable is named like `beta (line 7)`."""
-    return parameter.partition(" (")[0]
-
-
 def request_for(fit: Fit) -> Request:
     """What was asked of the model when the fit was made."""
     monitor = tuple(name for name in fit.run.reported if name not in fit.run.added)
-    return Request(monitor or None, widening=fit.run.widening)
+    return Request(monitor or None, widening=fit.run.widening, methods=fit.run.methods or None)
 
 
 def audited(fit: Fit, model: Model) -> Fit:
@@ -76,27 +73,53 @@ def _explained(fit: Fit, finding: str) -> str:
 
 
 def with_parameters_of(fit: Fit, bound: BoundModel) -> Fit | None:
-    """The fit with the model's names for its parameters, whose line numbers may have moved; None if they differ."""
-    structure, state = bound.structure, fit.state
+    """The fit with the model's names for its unknowns, whose line numbers may have moved; None if they differ."""
+    structure = bound.structure
     stored = [(variable_of(name), fit.draws[name].shape[2:]) for name in fit.run.parameters]
     wanted = [(variable_of(name), block.shape) for name, block in structure.blocks.items()]
-    stored_states = state[SAMPLED].shape[1:] if SAMPLED in state else None
-    wanted_states = bound.arrays.inputs[SAMPLED].shape if SAMPLED in bound.arrays.inputs else None
-    stored_sizes = state["position"].shape[1], len(state["shift"]), stored_states
-    if sorted(stored) != sorted(wanted) or stored_sizes != (structure.size, structure.centring_size, wanted_states):
+    stored_sizes = fit.state["position"].shape[1], len(fit.state["shift"])
+    if sorted(stored) != sorted(wanted) or stored_sizes != (structure.size, structure.centring_size):
         return None
-    if set(fit.run.parameters) == set(structure.blocks):
-        return fit
-    old_names = sorted(fit.run.parameters, key=variable_of)
-    names = dict(zip(old_names, sorted(structure.blocks, key=variable_of), strict=True))
-    draws = {names.get(name, name): array for name, array in fit.draws.items()}
-    return replace(fit, draws=draws, run=replace(fit.run, parameters=tuple(structure.blocks)), table={})
+    if set(fit.run.parameters) != set(structure.blocks):
+        old_names = sorted(fit.run.parameters, key=variable_of)
+        names = dict(zip(old_names, sorted(structure.blocks, key=variable_of), strict=True))
+        draws = {names.get(name, name): array for name, array in fit.draws.items()}
+        fit = replace(fit, draws=draws, run=replace(fit.run, parameters=tuple(structure.blocks)), table={})
+    return _with_states_of(fit, structure)
 
 
-def _flat_draws(fit: Fit, names: list[str]) -> dict[str, np.ndarray]:
-    """Those of these quantities that the fit holds, as (draw, ...)."""
-    count = fit.stats["lp"].size
-    return {name: fit.draws[name].reshape(count, *fit.draws[name].shape[2:]) for name in names if name in fit.draws}
+def _with_states_of(fit: Fit, structure: Structure) -> Fit | None:
+    """The fit with its states cut into the model's blocks. Sampled states, and the others, each keep their order."""
+    shapes = {name: block.shape for name, block in structure.states.items()}
+    held = {name: fit.state[name] for name in fit.states if name in fit.state}
+    if {name: array.shape[2:] for name, array in fit.states.items()} == shapes:
+        return fit if held.keys() == structure.sampled_states.keys() else None
+
+    def recut(stored: list[np.ndarray], leading: int, is_sampled: bool) -> dict[str, np.ndarray]:
+        blocks = {name: block for name, block in structure.states.items() if block.is_sampled == is_sampled}
+        sizes = [math.prod(block.shape) for block in blocks.values()]
+        flat = [array.reshape(*array.shape[:leading], -1) for array in stored]
+        if sum(array.shape[-1] for array in flat) != sum(sizes):
+            raise ValueError("The numbers of states differ.")
+        parts = np.split(np.concatenate(flat, -1), np.cumsum(sizes)[:-1], -1) if flat else []
+        return {
+            name: part.reshape(part.shape[:-1] + block.shape).astype(block.dtype)
+            for (name, block), part in zip(blocks.items(), parts, strict=True)
+        }
+
+    try:
+        states = recut([fit.states[name] for name in held], 2, is_sampled=True)
+        states |= recut([array for name, array in fit.states.items() if name not in held], 2, is_sampled=False)
+    except ValueError:
+        return None
+    state = {name: array for name, array in fit.state.items() if name not in held} | recut(list(held.values()), 1, True)
+    return replace(fit, states=states, state=state, run=replace(fit.run, states=tuple(structure.states)))
+
+
+def _flat_draws(fit: Fit, names: Iterable[str]) -> dict[str, np.ndarray]:
+    """These quantities or blocks of states, as (draw, ...)."""
+    stored = fit.draws | fit.states
+    return {name: stored[name].reshape(fit.stats["lp"].size, *stored[name].shape[2:]) for name in names}
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -115,7 +138,9 @@ def _has_same_density(fit: Fit, bound: BoundModel) -> bool:
     setting = bound.arrays, Centring(*(state[name] for name in Centring._fields))
     chains = len(state["position"])
     draws = _flat_draws(fit, list(structure.blocks))
-    states = {name: np.concatenate([state[name], kept]) for name, kept in _flat_draws(fit, [SAMPLED]).items()}
+    states = {
+        name: np.concatenate([state[name], kept]) for name, kept in _flat_draws(fit, structure.sampled_states).items()
+    }
 
     def log_densities(draws: Values) -> tuple[np.ndarray, np.ndarray]:
         """The log density, and whether the position is known: of the ends, and then of the draws."""
@@ -151,17 +176,19 @@ def _position(structure: Structure, setting: Setting, p: Values) -> tuple[Array,
 def _log_density(structure: Structure, setting: Setting, row: tuple[Array, Values]) -> Array:
     arrays, centring = setting
     position, states = row
-    return density.free_log_prob(structure, arrays.with_states(states), position, centring)
+    return density.free_log_prob(structure, arrays, position, centring, discrete=states)
 
 
 def _differing_quantities(fit: Fit, bound: BoundModel) -> list[str]:
     """The stored quantities that the model derives otherwise. Random ones cannot be compared."""
     structure = bound.structure
-    names = [name for name in fit.draws if name not in (*structure.blocks, *INTERNAL, *fit.run.added)]
+    names = [name for name in fit.draws if name not in (*structure.blocks, *fit.run.added)]
     if not names:
         return []
     stored = _flat_draws(fit, names)
-    found = _each(_fixed_quantities, structure, bound.unfilled, _flat_draws(fit, [*structure.blocks, SAMPLED]))
+    found = _each(
+        _fixed_quantities, structure, bound.unfilled, _flat_draws(fit, [*structure.blocks, *structure.states])
+    )
 
     def differs(name: str) -> bool:
         if structure.derived.get(name) != stored[name].shape[1:]:
@@ -175,8 +202,7 @@ def _fixed_quantities(structure: Structure, arrays: Arrays, draw: Values) -> dic
     """The derived quantities into which no random number flows."""
 
     def quantities(key: Array) -> dict[str, Array]:
-        p = {name: draw[name] for name in structure.blocks}
-        return derive(structure.model.derived, p, structure.view(arrays.with_states(draw)), lambda: key)
+        return derive(structure.model.derived, draw, structure.view(arrays), lambda: key)
 
     key = jax.random.key(0)
     graph = Graph(jax.make_jaxpr(quantities)(key), ["key"])

@@ -31,6 +31,7 @@ class Fit:
     state: dict[str, np.ndarray]  # the sampler's, after the last draw
     model: Model | None = None  # a loaded fit has one only if it is given
     table: Table = field(default_factory=dict)  # the summary, as far as it has been computed
+    states: dict[str, np.ndarray] = field(default_factory=dict)  # blocks of discrete states, as (chain, draw, ...)
     _extend: ClassVar[Callable[..., "Fit"]]  # set by the package, since the sampler builds on this class
 
     def __repr__(self) -> str:

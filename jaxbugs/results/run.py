@@ -26,6 +26,8 @@ class Run:
     factors: Factors = field(default_factory=dict)
     added: tuple[str, ...] = ()  # quantities that were derived afterwards
     interrupted: bool = False
+    states: tuple[str, ...] = ()  # the blocks of discrete states, in the model's order
+    methods: tuple[str, ...] = ()  # for discrete states, which the compiler was free to use
     release: str = __version__  # of the jaxbugs that made it
 
     @property

@@ -24,8 +24,11 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 2
+_GROUPS = ("posterior", "sample_stats", "sampler_state", "discrete_states", "observed_data", "constant_data")
 # netCDF forbids some characters in a name, and a variable cannot share its name with a dimension.
 _UNSAFE = re.compile(r"[%/\x00-\x1f]|^[.\s]|^(?=(chain|draw|.*_dim_\d+)$).|^_")
+
+type _Groups = dict[str, dict[str, np.ndarray]]
 
 
 def _file_name(name: str) -> str:
@@ -75,6 +78,7 @@ def _contents(fit: Fit) -> tuple[dict[str, Any], dict[str, netcdf.Group]]:
         "posterior": _group(fit.draws, ("chain", "draw"), labeller),
         "sample_stats": _group(fit.stats, ("chain", "draw")),
         "sampler_state": _group(fit.state),
+        "discrete_states": _group(fit.states, ("chain", "draw") if fit.states else ()),
         "observed_data": _group(observed, labeller=labeller),
         "constant_data": _group(constant, labeller=labeller),
     }
@@ -113,10 +117,9 @@ def read(path: PathLike, model: Model | None = None) -> Fit:
             raise InputError(f"{path} is a netCDF file, but not a fit saved by jaxbugs.")
         if version > FORMAT_VERSION:
             raise InputError(f"{path} has format {version}, from a newer jaxbugs. Upgrade to open it.")
-        record = _migrated(json.loads(attributes["jaxbugs"]), version)
-        draws, stats, state, observed, constant = (
-            {_own_name(name): array for name, array in groups[title].items()}
-            for title in ("posterior", "sample_stats", "sampler_state", "observed_data", "constant_data")
+        record, groups = _migrated(json.loads(attributes["jaxbugs"]), groups, version)
+        draws, stats, state, states, observed, constant = (
+            {_own_name(name): array for name, array in groups[title].items()} for title in _GROUPS
         )
     except InputError:
         raise
@@ -127,14 +130,29 @@ def read(path: PathLike, model: Model | None = None) -> Fit:
     run: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value for name, value in record["run"].items()
     }
-    return Fit(draws, stats, observed | constant, Run(**run), record["converged"], record["warnings"], state, model)
+    return Fit(
+        draws=draws,
+        stats=stats,
+        data=observed | constant,
+        run=Run(**run),
+        converged=record["converged"],
+        warnings=record["warnings"],
+        state=state,
+        model=model,
+        states={name: states[name] for name in run["states"]},
+    )
 
 
-def _migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
-    """A record of any format, in the present one."""
-    if version < 2:  # its fingerprint left out a BUGS model's constants and a Python model's derivative rules
+def _migrated(record: dict[str, Any], groups: _Groups, version: int) -> tuple[dict[str, Any], _Groups]:
+    """The contents of a file of any format, in the present one."""
+    if version < 2:
+        # Its fingerprint left out a BUGS model's constants and a Python model's derivative rules.
         record["run"] |= {"release": "0.1.0", "fingerprint": "", "density_fingerprint": "", "fingerprint_scope": ""}
-    return record
+        # It kept the states among the draws, as one flat block of each kind.
+        flat_blocks = [name for name in ("summed states", "sampled states") if name in groups["posterior"]]
+        groups["discrete_states"] = {name: groups["posterior"].pop(name) for name in flat_blocks}
+        record["run"] |= {"states": flat_blocks, "methods": ["enumeration", "gibbs"]}
+    return record, groups
 
 
 def is_interrupted(path: PathLike) -> bool:

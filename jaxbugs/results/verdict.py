@@ -1,13 +1,13 @@
 """Whether a fit can be trusted and, if not, what to tell the user."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 
 import numpy as np
 
 from jaxbugs.errors import listing
-from jaxbugs.model.model import AT_CUTOFF, IMPOSSIBLE
 from jaxbugs.results.diagnostics import COLUMNS, Table
+from jaxbugs.results.findings import Findings
 from jaxbugs.results.run import Run
 
 MIN_ESS = 400
@@ -35,6 +35,7 @@ def judge(
     table: Table,
     run: Run,
     automatic: bool,
+    findings: Sequence[Findings] = (),
 ) -> tuple[bool, list[str]]:
     """Whether the fit converged, and the warnings. `automatic` says that the number of draws was left to jaxbugs."""
     chains, draws = statistics["lp"].shape
@@ -54,13 +55,8 @@ def judge(
     disagreeing = rows[:, _RHAT] >= _rhat_limit(ess, chains)
     scarce = ess < MIN_ESS
     faults = _stuck_chains(values, run)
-    if np.any(statistics.get(IMPOSSIBLE, False)):
-        faults.append(
-            "No values of the discrete states were found that the model and the data both allow. Look for data that "
-            "contradict the model, or give inits for the states."
-        )
-    if np.any(statistics.get(AT_CUTOFF, False)):  # a run that is left to finish starts again with wider windows
-        faults.append("A count came near the top of the window that it was summed over. Sample again, with more draws.")
+    faults += [fault for own in findings for fault in own.faults]
+    notes += [note for own in findings for note in own.notes]
     if disagreeing.any() or scarce.any():
         faults += _mixing_faults(values, rows, disagreeing, scarce, advice, run)
     notes += _undefined_quantities(values, table)

@@ -111,7 +111,7 @@ def _recentre(engine: Engine, cohort: Cohort, window: Window) -> tuple[Cohort, W
     after = jax.tree.map(lambda array: array.reshape(window.positions.shape[:3] + array.shape[2:]), pooled)
     last = jax.tree.map(lambda array: array[:, :, -1], after)
     recentred = (
-        cohort._replace(centring=centring, state=last),
+        cohort._replace(centring=centring, state=last._replace(discrete=cohort.state.discrete)),
         window._replace(positions=after.position, scores=after.gradient),
     )
     is_usable = np.isfinite(after.log_density + after.gradient.sum(-1)).all((1, 2))
@@ -127,6 +127,8 @@ def rescue_stranded(cohort: Cohort, window: Window) -> tuple[Cohort, Window]:
     recent = slice(draws // 2, None)
     height = window.statistics["lp"][..., recent].mean(-1)
     margin = 3 + 4 * np.sqrt(size) if draws // 2 >= _SETTLED_DRAWS else negligible(size)
+    # Sampled states have an entropy too. It is not measured, so about a unit is allowed for each.
+    margin += sum(states[0, 0].size for states in cohort.state.discrete.values())
     if not np.any(np.ptp(height, axis=1) > margin):
         return cohort, window
     with np.errstate(all="ignore"):
@@ -144,7 +146,6 @@ def rescue_stranded(cohort: Cohort, window: Window) -> tuple[Cohort, Window]:
 
     cohort = cohort._replace(
         state=jax.tree.map(from_source, cohort.state),
-        discrete=jax.tree.map(from_source, cohort.discrete),
         restarts=cohort.restarts + is_stranded.sum(1),
     )
     return cohort, jax.tree.map(from_source, window)

@@ -16,7 +16,6 @@ class Cohort(NamedTuple):
     arrays: Arrays
     seeds: np.ndarray  # (data set, chain)
     state: State  # (data set, chain, ...)
-    discrete: dict[str, np.ndarray]  # the sampled states, if the model has any, as (data set, chain, state)
     centring: Centring
     metric: Metric
     tuning: Tuning
@@ -31,19 +30,20 @@ class Cohort(NamedTuple):
 
     def snapshot(self, index: int) -> dict[str, np.ndarray]:
         """Where one data set's chains stand, and all that warm-up learned for them."""
-        parts = {"seeds": self.seeds, "iteration": self.iteration} | self.discrete
+        parts: dict[str, Any] = {"seeds": self.seeds, "iteration": self.iteration}
         for record in (self.state, self.centring, self.metric, self.tuning):
             parts |= record._asdict()
+        parts |= parts.pop("discrete")
         return {name: np.array(array[index]) for name, array in parts.items()}
 
     def restored(self, snapshot: dict[str, np.ndarray]) -> "Cohort":
         """This cohort of one, standing where `snapshot` says."""
-        saved = {name: array[None] for name, array in snapshot.items()}
+        saved: dict[str, Any] = {name: array[None] for name, array in snapshot.items()}
+        saved["discrete"] = {name: saved[name] for name in self.state.discrete}
         records = {name: getattr(self, name) for name in ("state", "centring", "metric", "tuning")}
         return self._replace(
             seeds=saved["seeds"],
             iteration=saved["iteration"],
-            discrete={name: saved[name] for name in self.discrete},
             **{name: record._make(saved[field] for field in record._fields) for name, record in records.items()},
         )
 

@@ -14,8 +14,9 @@ import numpy as np
 from jaxbugs import noise
 from jaxbugs.errors import InputError
 from jaxbugs.model.binding import BoundModel
-from jaxbugs.model.model import AT_CUTOFF, IMPOSSIBLE, INTERNAL, Values
-from jaxbugs.results import verdict
+from jaxbugs.model.model import Values
+from jaxbugs.model.states import needs_wider_windows
+from jaxbugs.results import findings, verdict
 from jaxbugs.results.diagnostics import Table, tabulate
 from jaxbugs.results.fit import Fit
 from jaxbugs.results.identity import identify
@@ -28,7 +29,9 @@ from jaxbugs.sampling.kernels.hmc import Hmc
 from jaxbugs.sampling.kernels.nuts import MAX_DEPTH, Nuts
 from jaxbugs.sampling.kernels.registry import BY_NAME
 from jaxbugs.sampling.kernels.slice import Slice
+from jaxbugs.sampling.kernels.states import WithStates
 from jaxbugs.sampling.options import Options
+from jaxbugs.sampling.programs import Generated
 from jaxbugs.sampling.starts import find_starts, gather
 from jaxbugs.sampling.warmup import rough_coordinates, slice_across, warm_up, warmup_length
 
@@ -46,6 +49,7 @@ class Kept(NamedTuple):
     """Draws as (data set, chain, draw, ...)."""
 
     values: dict[str, np.ndarray]
+    states: dict[str, np.ndarray]
     statistics: dict[str, np.ndarray]
 
 
@@ -76,8 +80,8 @@ class Driver:
         self.structure = engine.structure
         self.watch = engine.watch
         self.stored = options.stored(self.structure)
-        wanted = options.monitor or self.structure.model.traits.reported or self.stored
-        self.reported = tuple(name for name in wanted if name not in INTERNAL)
+        self.alarms = self.structure.model.traits.alarms
+        self.reported = options.monitor or self.structure.model.traits.reported or self.stored
         self.judged = tuple(dict.fromkeys((*self.reported, *self.structure.blocks)))
         self.generators = [noise.stream(options.seed, name) for name in names]
         self.raw_arrays = stack([bound.unfilled for bound in bounds])
@@ -95,7 +99,7 @@ class Driver:
         if cohort.size:
             # The starts serve as one draw, so that this program compiles while the kernel does.
             positions, discrete = jax.tree.map(
-                lambda array: array[:, :, None], (cohort.state.position, cohort.discrete)
+                lambda array: array[:, :, None], (cohort.state.position, cohort.state.discrete)
             )
             self._generate(cohort, positions, discrete, cohort.iteration)
             yield from self._warm_up(Attempt(kernel), cohort)
@@ -110,7 +114,8 @@ class Driver:
             restarts=np.array([fit.run.restarts]),
         )
         values = {name: fit.draws[name] for name in self.stored if name in fit.draws}
-        earlier = stack([Kept(values=values, statistics=fit.stats)])
+        unraised = {alarm.name: np.zeros(fit.stats["lp"].shape, bool) for alarm in self.alarms}  # if it had none yet
+        earlier = stack([Kept(values=values, states=fit.states, statistics=unraised | fit.stats)])
         cohort, kept, table = self._round(kernel, cohort, self.options.first_draws, earlier)
         return self._finish(kernel, cohort, kept, table, 0)
 
@@ -193,8 +198,7 @@ class Driver:
 
         next_round = kept.statistics["n_steps"].sum((1, 2))
         goes_on = (cohort.evaluations + next_round < MAX_EVALUATIONS) & (not self.watch.stopping)
-        if AT_CUTOFF in kept.statistics:  # such a data set will be fitted again
-            goes_on &= ~kept.statistics[AT_CUTOFF].any((1, 2))
+        goes_on &= ~needs_wider_windows(self.alarms, kept.statistics)  # such a data set will be fitted again
         return np.select([reason & goes_on for reason in reasons.values()], list(reasons), Plan.FINISH)
 
     def _round(self, kernel: Kernel, cohort: Cohort, count: int, earlier: Kept | None) -> tuple[Cohort, Kept, Table]:
@@ -210,9 +214,10 @@ class Driver:
             cohort, window = self.engine.advance(kernel, cohort, transitions, adapt=False, thin=thin)
             if window.positions.shape[2] == 0:  # interrupted before a draw was kept
                 break
-            values = self._generate(cohort, window.positions, window.discrete, first_iteration)
-            flags = {name: values.pop(name) for name in (AT_CUTOFF, IMPOSSIBLE) if name in values}
-            parts.append(Kept(values=values, statistics=_statistics_by_draw(kernel, window, thin) | flags))
+            generated = self._generate(cohort, window.positions, window.discrete, first_iteration)
+            values = dict(zip(self.stored, generated.values, strict=True))
+            statistics = _statistics_by_draw(kernel, window, thin) | generated.alarms
+            parts.append(Kept(values=values, states=generated.states, statistics=statistics))
             if self.watch.stopping:
                 break
         if not parts:
@@ -222,7 +227,7 @@ class Driver:
 
     def _generate(
         self, cohort: Cohort, positions: np.ndarray, discrete: Values, first_iteration: np.ndarray
-    ) -> dict[str, np.ndarray]:
+    ) -> Generated:
         """The stored quantities at draws (data set, chain, draw, ...). `first_iteration` seeds the random ones."""
         # Derived quantities see the data with their gaps, not the stand-ins that keep gradients finite.
         arrays = jax.tree.map(lambda array: array[cohort.member], self.raw_arrays)
@@ -239,7 +244,7 @@ class Driver:
         statistics = {name: array[index].copy() for name, array in kept.statistics.items()}
         own_table = {name: table[name][index, *cells[name]] for name in self.judged}
         run = Run(
-            kernel=f"{kernel.name}+gibbs" if self.structure.model.sweep else kernel.name,
+            kernel=WithStates(kernel).name if self.structure.sampled_states else kernel.name,
             device=str(self.engine.placement),
             seed=self.options.seed,
             warmup=int(cohort.warmup[index]),
@@ -254,9 +259,17 @@ class Driver:
             widening=bound.request.widening,
             factors=bound.factors,
             interrupted=self.watch.stopping,
+            states=tuple(self.structure.states),
+            methods=bound.methods,
         )
         judged = {name: values[name] for name in self.judged}
-        converged, warnings = verdict.judge(judged, statistics, own_table, run, self.options.draws is None)
+        states = {name: kept.states[name][index] for name in self.structure.states}
+        found = (
+            findings.from_alarms(self.alarms, statistics),
+            findings.from_sampled_states({name: states[name] for name in self.structure.sampled_states}),
+            findings.from_invalid_values(judged, bound.must_be_numbers, run),
+        )
+        converged, warnings = verdict.judge(judged, statistics, own_table, run, self.options.draws is None, found)
         state = cohort.snapshot(index)
         if isinstance(kernel, Sweep):
             state["sliced"] = rough_coordinates(kernel, self.structure.size)
@@ -270,6 +283,7 @@ class Driver:
             state=state,
             model=bound.model,
             table=own_table,
+            states=states,
         )
 
 

@@ -17,9 +17,9 @@ from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.sampling import programs
 from jaxbugs.sampling.ascent import Start
 from jaxbugs.sampling.cohort import Cohort, pool
-from jaxbugs.sampling.kernels.base import Kernel, State
+from jaxbugs.sampling.kernels.base import Kernel
 from jaxbugs.sampling.placement import Placement, Program
-from jaxbugs.sampling.programs import STATISTICS, Chain, Evaluation, Segment, Setting, Trace
+from jaxbugs.sampling.programs import STATISTICS, Chain, Evaluation, Generated, Segment, Setting, Trace
 from jaxbugs.sampling.scatter import COORDINATE
 from jaxbugs.sampling.watch import Watch
 from jaxbugs.threads import one_blas_thread
@@ -90,7 +90,6 @@ class Engine:
             transitions = segment.trace.statistics.shape[2]
             chains = chains._replace(
                 state=segment.state,
-                discrete=segment.discrete,
                 step_size=segment.step_size,
                 iteration=chains.iteration + transitions,
                 adapted=chains.adapted + transitions,
@@ -138,8 +137,8 @@ class Engine:
         positions: np.ndarray,
         discrete: Values,
         seeds: np.ndarray,
-    ) -> dict[str, np.ndarray]:
-        """Parameters and derived quantities, for positions (data set, chain, draw, coordinate)."""
+    ) -> Generated:
+        """Parameters, derived quantities, states and alarms, for positions (data set, chain, draw, coordinate)."""
         job = _RowJob(
             key=("generate", names),
             over_block=jax.vmap(functools.partial(programs.generate, self.structure, names), (None, 0)),
@@ -147,8 +146,8 @@ class Engine:
             as_spare=lambda rows: rows,
             brief=self._is_tiny,
         )
-        values = self._map_rows(job, (arrays, centring), jax.tree.map(pool, (positions, discrete, seeds)))
-        return {name: rows.reshape(seeds.shape + rows.shape[2:]) for name, rows in zip(names, values, strict=True)}
+        generated = self._map_rows(job, (arrays, centring), jax.tree.map(pool, (positions, discrete, seeds)))
+        return jax.tree.map(lambda rows: rows.reshape(seeds.shape + rows.shape[2:]), generated)
 
     def _evaluation_job(self, with_gradient: bool) -> _RowJob:
         evaluate = functools.partial(programs.evaluate, self.structure, with_gradient)
@@ -220,8 +219,9 @@ class Engine:
 def _trace_capacity(structure: Structure, placement: Placement) -> int:
     """The most transitions in one call. Every call zeroes that many rows of the trace, however few it fills."""
     longest = 1000 if placement.width == 1 and structure.size < 30 else 250
+    state_count = sum(math.prod(block.shape) for block in structure.sampled_states.values())
     cells_a_lane = min(2**17, 2**25 // placement.width)
-    return int(np.clip(cells_a_lane // structure.size, 4, longest))
+    return int(np.clip(cells_a_lane // (structure.size + state_count // 4), 4, longest))
 
 
 def _setting(cohort: Cohort) -> Setting:
@@ -237,7 +237,6 @@ def _chains(cohort: Cohort, adapt: bool) -> Chain:
             position=np.zeros_like(state.position), gradient=cohort.metric.whiten_scores(state.gradient)
         ),
         origin=state.position,
-        discrete=cohort.discrete,
         seed=cohort.seeds,
         iteration=np.broadcast_to(cohort.iteration[:, None], shape),
         step_size=np.broadcast_to(cohort.tuning.step_size[:, None], shape),
@@ -249,8 +248,8 @@ def _segment_outline(chains: Chain, with_gradients: bool) -> Segment:
     """A tree like a segment's, into which a checkpoint puts the arrays that it recorded."""
     leaf = np.zeros(0)
     gradients = leaf if with_gradients else None
-    trace = Trace(positions=leaf, gradients=gradients, statistics=leaf, discrete=chains.discrete)
-    return Segment(state=chains.state, discrete=chains.discrete, step_size=leaf, trace=trace)
+    trace = Trace(positions=leaf, gradients=gradients, statistics=leaf, discrete=chains.state.discrete)
+    return Segment(state=chains.state, step_size=leaf, trace=trace)
 
 
 def _trim(count: int, kept: slice, with_gradients: bool, segment: Segment) -> Segment:
@@ -274,8 +273,7 @@ def _unwhiten(cohort: Cohort, chains: Chain, trace: Trace, ends_on_a_draw: bool)
     last = positions[:, :, -1].copy() if ends_on_a_draw else chains.origin + metric.colour(chains.state.position)
     gradient = metric.colour_scores(chains.state.gradient)
     cohort = cohort._replace(
-        state=State(position=last, log_density=chains.state.log_density, gradient=gradient),
-        discrete=chains.discrete,
+        state=chains.state._replace(position=last, gradient=gradient),
         iteration=cohort.iteration + trace.statistics.shape[2],
         evaluations=cohort.evaluations + statistics["n_steps"].sum((1, 2)).astype(np.int64),
     )

@@ -11,7 +11,7 @@ import numpy as np
 from jaxbugs.errors import InputError, first_offender, unknown_name
 from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel
-from jaxbugs.model.model import SAMPLED, Values
+from jaxbugs.model.model import Values
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.supports import Support
 from jaxbugs.model.values import Data, as_array, require_numbers
@@ -19,8 +19,8 @@ from jaxbugs.model.values import Data, as_array, require_numbers
 
 def check_inits(structure: Structure, given: Mapping[str, Any]) -> Data:
     """One chain's inits as arrays of the parameters' shapes, with NaN where a value is left open."""
-    values = {SAMPLED: given[SAMPLED].ravel()} if SAMPLED in given else {}
-    for name in (name for name in given if name != SAMPLED):
+    values = {name: given[name] for name in structure.sampled_states if name in given}
+    for name in [name for name in given if name not in values]:
         if name not in structure.blocks:
             raise unknown_name("parameter for the inits of", name, structure.blocks)
         value = require_numbers(name, as_array(name, given[name]))

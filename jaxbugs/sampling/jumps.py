@@ -22,7 +22,7 @@ def find_jumps(engine: Engine, cohort: Cohort) -> np.ndarray:
     positions = cohort.state.position
     _, chains, size = positions.shape
     chain = np.arange(_SEGMENTS) % chains
-    discrete = {name: states[:, chain] for name, states in cohort.discrete.items()}
+    discrete = {name: states[:, chain] for name, states in cohort.state.discrete.items()}
 
     def evaluate(points: np.ndarray) -> State:
         return engine.evaluate(cohort, points, discrete, cohort.centring).state._replace(position=points)

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from jaxbugs.errors import InputError, require_count, unknown_name
 from jaxbugs.memory import require_memory
-from jaxbugs.model.model import INTERNAL
 from jaxbugs.model.structure import Structure
 from jaxbugs.results.identity import digest
 from jaxbugs.sampling.kernels.registry import BY_NAME
@@ -48,14 +49,17 @@ class Options:
                 raise unknown_name("quantity to monitor named", name, [*structure.blocks, *structure.derived])
         return (
             *structure.blocks,
-            *(name for name in structure.derived if self.monitor is None or name in (*self.monitor, *INTERNAL)),
+            *(name for name in structure.derived if self.monitor is None or name in self.monitor),
         )
 
     def bytes_needed(self, structure: Structure) -> int:
         """For one data set's first round of draws, with the copies made while they are gathered."""
         shapes = {name: block.shape for name, block in structure.blocks.items()} | structure.derived
-        cells = sum(math.prod(shapes[name]) // (4 if name in INTERNAL else 1) for name in self.stored(structure)) + 8
-        return 8 * self.chains * (2 * self.first_draws * cells + self.thin * 16)
+        cells = sum(math.prod(shapes[name]) for name in self.stored(structure)) + 8
+        state_bytes = sum(
+            math.prod(block.shape) * np.dtype(block.dtype).itemsize for block in structure.states.values()
+        )
+        return self.chains * (2 * self.first_draws * (8 * cells + state_bytes) + self.thin * 128)
 
     def require_memory(self, structure: Structure) -> None:
         advice = "Keep fewer draws (thin a long run), or do not monitor large derived quantities."

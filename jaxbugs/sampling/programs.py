@@ -14,11 +14,12 @@ from jax import lax
 from jaxbugs import noise
 from jaxbugs.model import density
 from jaxbugs.model.centring import Centring
-from jaxbugs.model.model import SAMPLED, Values, derive
+from jaxbugs.model.model import Values, derive
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.sampling.ascent import Start, ascend
 from jaxbugs.sampling.hoisting import hoist
-from jaxbugs.sampling.kernels.base import Kernel, Randomness, State, Target, Tuning, set_row
+from jaxbugs.sampling.kernels.base import Blocks, JointTarget, Kernel, Randomness, State, Target, Tuning, set_row
+from jaxbugs.sampling.kernels.states import WithStates
 from jaxbugs.sampling.metric import Metric
 from jaxbugs.sampling.scatter import locate
 
@@ -42,7 +43,6 @@ class Chain(NamedTuple):
 
     state: State  # whitened, relative to the origin
     origin: jax.Array  # (size,)
-    discrete: dict[str, jax.Array]
     seed: jax.Array
     iteration: jax.Array  # the number of its next transition
     step_size: jax.Array
@@ -55,14 +55,13 @@ class Trace(NamedTuple):
     positions: jax.Array  # (capacity, size), whitened
     gradients: jax.Array | None  # the same; the host drops them after warm-up
     statistics: jax.Array  # (capacity, len(STATISTICS))
-    discrete: dict[str, jax.Array]
+    discrete: Blocks  # (capacity, ...)
 
 
 class Segment(NamedTuple):
     """Where a chain stands after some transitions, and what it visited."""
 
     state: State
-    discrete: dict[str, jax.Array]
     step_size: jax.Array
     trace: Trace
 
@@ -72,40 +71,41 @@ def run_chain(
 ) -> Segment:
     """Make `count` transitions, which fill the first of the trace's `capacity` rows."""
     metric = setting.metric._replace(scale=setting.metric.scale[0], stretch=setting.metric.stretch[0])
-    unwhitened_target = _target(structure, setting, kernel.name != "slice", chain.discrete)
+    unwhitened_target = _target(structure, setting, kernel.name != "slice", chain.state.discrete)
 
     def unwhiten(whitened: jax.Array) -> jax.Array:
         return chain.origin + metric.colour(whitened)
 
-    def target_given(discrete: dict[str, jax.Array]) -> Target:
+    def target_given(discrete: Blocks) -> Target:
         def target(whitened: jax.Array) -> tuple[jax.Array, jax.Array]:
             log_density, gradient = unwhitened_target(unwhiten(whitened), discrete)
             return log_density, metric.whiten_scores(gradient)
 
         return target
 
+    def update_states(seed: jax.Array, whitened: jax.Array, discrete: Blocks) -> Blocks:
+        assert structure.model.states is not None
+        p = density.unpack(structure, setting.arrays, unwhiten(whitened), setting.centring).values
+        return structure.model.states.update(p | discrete, structure.view(setting.arrays), seed)
+
     def transition(row: jax.Array, segment: Segment) -> Segment:
-        state, discrete, step_size, trace = segment
+        state, step_size, trace = segment
         randomness = _randomness(chain.seed, chain.iteration + row)
-        if structure.model.sweep:
-            arrays = setting.arrays.with_states(discrete)
-            p = density.unpack(structure, arrays, unwhiten(state.position), setting.centring).values
-            discrete = {SAMPLED: structure.model.sweep(p, structure.view(arrays), ~randomness.seed)}
-            log_density, gradient = target_given(discrete)(state.position)
-            state = state._replace(log_density=log_density, gradient=gradient)
         tuning = setting.tuning._replace(step_size=step_size)
-        state, info = kernel(randomness, state, target_given(discrete), tuning)
+        if structure.sampled_states:
+            state, info = WithStates(kernel)(randomness, state, JointTarget(target_given, update_states), tuning)
+        else:
+            state, info = kernel(randomness, state, target_given({}), tuning)
 
         statistics = [state.log_density, info.acceptance, info.steps, info.divergent, info.energy, step_size]
         visited = Trace(
             positions=state.position,
             gradients=state.gradient,
             statistics=jnp.array(statistics, float),
-            discrete=discrete,
+            discrete=state.discrete,
         )
         return Segment(
             state=state,
-            discrete=discrete,
             step_size=_adapt_step_size(step_size, info.acceptance, chain.adapted + row),
             trace=jax.tree.map(lambda rows, values: set_row(rows, values, row), trace, visited),
         )
@@ -115,9 +115,9 @@ def run_chain(
         positions=blank,
         gradients=blank,
         statistics=jnp.zeros((capacity, len(STATISTICS))),
-        discrete={name: jnp.zeros((capacity, len(states))) for name, states in chain.discrete.items()},
+        discrete={name: jnp.zeros((capacity, *own.shape), own.dtype) for name, own in chain.state.discrete.items()},
     )
-    initial = Segment(state=chain.state, discrete=chain.discrete, step_size=chain.step_size, trace=empty_trace)
+    initial = Segment(state=chain.state, step_size=chain.step_size, trace=empty_trace)
     return lax.fori_loop(np.int64(0), count, transition, initial)
 
 
@@ -127,7 +127,7 @@ def _target(
     """The log density and its gradient, as a function of a position and of discrete states shaped like these."""
 
     def log_density(position: jax.Array, discrete: Values) -> jax.Array:
-        return density.free_log_prob(structure, setting.arrays.with_states(discrete), position, setting.centring)
+        return density.free_log_prob(structure, setting.arrays, position, setting.centring, discrete=discrete)
 
     def target(position: jax.Array, discrete: Values) -> tuple[jax.Array, jax.Array]:
         if with_gradient:
@@ -135,7 +135,7 @@ def _target(
         return log_density(position, discrete), jnp.zeros_like(position)
 
     # XLA hoists by itself only what is no larger than the data, which the tables of summed states are.
-    return hoist(target, np.zeros(structure.size), discrete) if structure.model.traits.has_states else target
+    return hoist(target, np.zeros(structure.size), discrete) if structure.states else target
 
 
 def _randomness(seed: jax.Array, iteration: jax.Array) -> Randomness:
@@ -171,16 +171,15 @@ def evaluate(
     """
     arrays, old_centring, new_centring = shared
     start, discrete = row
-    arrays = arrays.with_states(discrete)
     no_effects = jnp.zeros(structure.centring_size)
 
-    position = locate(structure, arrays, start)
+    position = locate(structure, arrays, start, discrete)
     effects = no_effects
     if structure.centring_size:
         position, effects = density.change_centring(structure, arrays, position, old_centring, new_centring)
 
     def log_density(point: jax.Array, nudge: jax.Array | None) -> jax.Array:
-        return density.free_log_prob(structure, arrays, point, new_centring, nudge)
+        return density.free_log_prob(structure, arrays, point, new_centring, nudge, discrete)
 
     def state_and_scores(point: jax.Array) -> tuple[State, jax.Array]:
         if not with_gradient:
@@ -189,22 +188,31 @@ def evaluate(
         value, (gradient, scores) = jax.value_and_grad(log_density, (0, 1))(point, no_effects)
         return State(position=point, log_density=value, gradient=gradient), scores
 
-    has_states = structure.model.traits.has_states
-    at_point = hoist(state_and_scores, np.zeros(structure.size)) if has_states else state_and_scores
+    at_point = hoist(state_and_scores, np.zeros(structure.size)) if structure.states else state_and_scores
     ascent = ascend(at_point, no_effects, start._replace(position=position))
     return Evaluation(state=ascent.state, effects=effects, effect_scores=ascent.extra, log_spread=ascent.log_spread)
+
+
+class Generated(NamedTuple):
+    values: list[jax.Array]  # of the names asked for
+    states: Blocks
+    alarms: dict[str, jax.Array]
 
 
 def generate(
     structure: Structure,
     names: tuple[str, ...],
     shared: tuple[Arrays, Centring],
-    draw: tuple[jax.Array, Values, jax.Array],
-) -> list[jax.Array]:
-    """The named parameters and derived quantities at one draw: a position, its discrete states and a seed."""
+    draw: tuple[jax.Array, Blocks, jax.Array],
+) -> Generated:
+    """The named parameters and derived quantities at one draw: a position, its sampled states and a seed."""
     arrays, centring = shared
-    position, discrete, seed = draw
-    arrays = arrays.with_states(discrete)
+    position, states, seed = draw
+    model = structure.model
+    data = structure.view(arrays)
     p = density.unpack(structure, arrays, position, centring).values
-    values = p | derive(structure.model.derived, p, structure.view(arrays), lambda: noise.as_key(seed))
-    return [values[name] for name in names]
+    if model.states:
+        states = states | model.states.draw(p | states, data, noise.as_key(seed))
+    values = p | derive(model.derived, p | states, data, lambda: noise.as_key(seed))
+    alarms = dict(model.alarms(p | states, data)) if model.alarms else {}
+    return Generated([values[name] for name in names], states, alarms)

@@ -14,6 +14,7 @@ from jaxbugs.model.distributions.base import Distribution
 from jaxbugs.model.distributions.foreign import Foreign
 from jaxbugs.model.distributions.limited import Truncated
 from jaxbugs.model.distributions.multivariate import Elliptical
+from jaxbugs.model.model import Values
 from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.model.supports import Interval, Ordered, Support
 from jaxbugs.sampling.ascent import Start
@@ -27,8 +28,8 @@ _LOGITS_A_DEVIATION = 1.7  # makes the logistic distribution closest to the norm
 _WIDEST = 3.0  # standard deviation on a log or logit scale, since a vague gamma's is over 30
 
 
-def locate(structure: Structure, arrays: Arrays, start: Start) -> jax.Array:
-    """The unconstrained position that `start` describes, with shape (size,).
+def locate(structure: Structure, arrays: Arrays, start: Start, discrete: Values) -> jax.Array:
+    """The unconstrained position that `start` describes for a chain with these sampled states, with shape (size,).
 
     Where a support cannot take the value asked for, a quantile's logit serves as the coordinate, and a value gives 0.
     """
@@ -48,7 +49,7 @@ def locate(structure: Structure, arrays: Arrays, start: Start) -> jax.Array:
         free = own(fallback)
         if support.free_shape == support.shape:
             if name in structure.model.guides:
-                prior = structure.model.guides[name](values, data, start.seed)
+                prior = structure.model.guides[name]({**values, **discrete}, data, start.seed)
             numbers = own(start.position)
             quantile = _rough_quantile(prior, support, numbers, start.seed)
             wanted = lax.select(own(is_quantile), quantile, numbers)

@@ -106,11 +106,14 @@ class Search:
         if data_sets.size:
             busy = np.ix_(data_sets, rows)
             cohort = take(self.cohort, starts.evaluations.any(1))
-            discrete = {name: states[data_sets[:, None], chain[busy]] for name, states in self.cohort.discrete.items()}
+            discrete = {
+                name: states[data_sets[:, None], chain[busy]] for name, states in self.cohort.state.discrete.items()
+            }
             ends = self.engine.ascend(
                 cohort, jax.tree.map(lambda array: array[busy], starts), discrete, self.with_gradient
             )
-            for array, found in zip((*state, log_spread), (*ends.state, ends.log_spread), strict=True):
+            targets = jax.tree.leaves((state, log_spread))
+            for array, found in zip(targets, jax.tree.leaves((ends.state, ends.log_spread)), strict=True):
                 array[busy] = found
         return Ends(state=state, log_spread=log_spread, chain=chain)
 

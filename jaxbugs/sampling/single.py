@@ -4,12 +4,11 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from jaxbugs.errors import DataWarning, InputError
 from jaxbugs.files import PathLike
 from jaxbugs.model.binding import BoundModel, bind
-from jaxbugs.model.model import AT_CUTOFF, Model, Request
+from jaxbugs.model.model import Model, Request
+from jaxbugs.model.states import needs_wider_windows
 from jaxbugs.results.fit import Fit
 from jaxbugs.sampling.checkpoint import Job
 from jaxbugs.sampling.driver import Driver
@@ -92,6 +91,6 @@ def fit_alone(
 
 def widened(bound: BoundModel, fit: Fit) -> BoundModel | None:
     """The model with its counts summed twice as far, if any came near its cut-off. In the end they are sampled."""
-    if not np.any(fit.stats.get(AT_CUTOFF, False)):
+    if not needs_wider_windows(bound.structure.model.traits.alarms, fit.stats):
         return None
     return bind(bound.model, fit.data, bound.request._replace(widening=bound.request.widening + 1))

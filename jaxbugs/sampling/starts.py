@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxbugs import noise
 from jaxbugs.errors import InputError
+from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel
 from jaxbugs.model.centring import Centring
-from jaxbugs.model.model import SAMPLED
 from jaxbugs.model.structure import Structure
 from jaxbugs.model.validation import explain_infinite
 from jaxbugs.model.values import Data
@@ -34,15 +34,13 @@ def gather(bounds: Sequence[BoundModel], generators: Sequence[np.random.Generato
     count = len(bounds)
     positions = np.zeros((count, chains, structure.size))
     effects = np.zeros((count, structure.centring_size))
-    discrete = {}
-    if structure.model.sweep:
-        discrete[SAMPLED] = np.array([[bound.arrays.inputs[SAMPLED]] * chains for bound in bounds])
+    seeds = np.stack([noise.new_seeds(generator, chains) for generator in generators])
+    discrete = stack([_starting_states(bound, own) for bound, own in zip(bounds, seeds, strict=True)])
     return Cohort(
         member=np.arange(count),
         arrays=stack([bound.arrays for bound in bounds]),
-        seeds=np.stack([noise.new_seeds(generator, chains) for generator in generators]),
-        state=State(position=positions, log_density=positions[..., 0], gradient=positions),
-        discrete=discrete,
+        seeds=seeds,
+        state=State(position=positions, log_density=positions[..., 0], gradient=positions, discrete=discrete),
         centring=Centring(prior_weight=np.zeros(count), shift=effects, information=effects + 1),
         metric=diagonal_metric(np.ones((count, 1, structure.size)), structure.dense_size),
         tuning=Tuning(
@@ -55,6 +53,16 @@ def gather(bounds: Sequence[BoundModel], generators: Sequence[np.random.Generato
         evaluations=np.zeros(count, np.int64),
         restarts=np.zeros(count, np.int64),
     )
+
+
+def _starting_states(bound: BoundModel, seeds: np.ndarray) -> Data:
+    """Each block of sampled states, as (chain, ...)."""
+    blocks = bound.structure.sampled_states
+    generators = [np.random.default_rng(seed) for seed in seeds] if blocks else []
+    return {
+        name: np.array([bound.state_ranges[name].start(*pair) for pair in enumerate(generators)], block.dtype)
+        for name, block in blocks.items()
+    }
 
 
 def find_starts(
@@ -83,15 +91,26 @@ def find_starts(
     is_lost = ~np.isfinite(ends.state.log_density)
     for member in np.flatnonzero(is_lost.any(1) & given.is_valid).tolist():
         chain = int(is_lost[member].argmax())
-        reason = explain_infinite(structure, bounds[member].arrays, ends.state.position[member, chain])
+        reason = _why_not_finite(bounds[member], ends.state.position[member, chain])
         where = f"at the inits of chain {chain}" if chain < len(inits) else "at any starting point tried"
         failures[member] = f"The log density is not finite {where}. {reason}"
 
     scale = np.exp(np.median(ends.log_spread, 1, keepdims=True))
+    state = ends.state._replace(discrete=cohort.state.discrete)
     cohort = cohort._replace(
-        state=ends.state, metric=diagonal_metric(scale, structure.dense_size), evaluations=search.evaluations
+        state=state, metric=diagonal_metric(scale, structure.dense_size), evaluations=search.evaluations
     )
     return take(cohort, ~np.isin(cohort.member, list(failures))), failures
+
+
+def _why_not_finite(bound: BoundModel, position: np.ndarray) -> str:
+    reason = None
+    if bound.structure.model.traits.is_checked:
+        p = jax.jit(lambda arrays, position: density.unpack(bound.structure, arrays, position).values)(
+            bound.arrays, position
+        )
+        reason = bound.model.explain_zero_density(bound.data, jax.device_get(p))
+    return reason or explain_infinite(bound.structure, bound.arrays, position)
 
 
 def scattered_starts(bound: BoundModel, seed: int, count: int = 4) -> np.ndarray:
@@ -142,9 +161,11 @@ class _Inits:
             except InputError as error:
                 self.failures[member] = str(error)
             for chain, given in enumerate(self.values[member]):
-                if SAMPLED in given:
-                    states = given.pop(SAMPLED)
-                    np.copyto(cohort.discrete[SAMPLED][member, chain], np.round(states), where=~np.isnan(states))
+                for name in given.keys() & structure.sampled_states.keys():
+                    allowed = bound.state_ranges[name]
+                    states = np.clip(np.round(given.pop(name)), allowed.lower, allowed.upper)
+                    own = cohort.state.discrete[name]
+                    own[member, chain] = np.where(np.isnan(states), own[member, chain], states)
                 self.is_open[member, chain] = _open_coordinates(structure, given)
 
     @property

@@ -1,7 +1,6 @@
 """What the compiler makes of a program. Nothing else in this package touches jaxbugs, but for its parser."""
 
 import contextlib
-import dataclasses
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -69,12 +68,9 @@ class Compiled:
 
     def _evaluate(self, parameters: Arrays, states: Arrays) -> Any:
         bound = self._bound
-        bound = dataclasses.replace(bound, arrays=bound.arrays.with_states(states))
-        arrays = jax.tree.map(jax.numpy.asarray, bound.unfilled.with_states(states))
-        nodes = derive(
-            bound.structure.model.derived, parameters, bound.structure.view(arrays), lambda: jax.random.key(0)
-        )
-        return jax.value_and_grad(bound.log_prob)(parameters), nodes
+        data = bound.structure.view(jax.tree.map(jax.numpy.asarray, bound.unfilled))
+        nodes = derive(bound.structure.model.derived, {**parameters, **states}, data, lambda: jax.random.key(0))
+        return jax.value_and_grad(lambda values: bound.log_prob({**values, **states}))(parameters), nodes
 
     def evaluate(self, state: Arrays, direction: Arrays) -> Evaluation:
         blocks = self._bound.structure.blocks

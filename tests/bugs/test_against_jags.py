@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import jaxbugs as jb
-from jaxbugs.bugs import functions
-from jaxbugs.bugs.families import ALIASES, FAMILIES, OBSERVABLE_FUNCTIONS
+from jaxbugs.bugs.language import functions
+from jaxbugs.bugs.language.families import FAMILIES
 from jaxbugs.model.binding import bind
 from jaxbugs.model.model import Request, derive
 from oracles.jags import run_jags
@@ -56,7 +56,7 @@ NOT_IN_JAGS = {"!", "neg", "floor", "nearly", "pmax", "pmin"}
 EXPRESSIONS = [
     *(
         f"{name}({1.3 if name in ('acosh', 'arccosh') else 0.3} * one)"
-        for name, (_, count) in functions.ELEMENTWISE.items()
+        for name, (_, count, *_) in functions.ELEMENTWISE.items()
         if count == 1 and name not in NOT_IN_JAGS
     ),
     *(f"(k * round(one)) {sign} 2" for sign in ["+", "-", "*", "/", "^", "<", "<=", ">", ">=", "==", "!=", "&&", "||"]),
@@ -142,5 +142,5 @@ def test_draws_of_a_subset_have_its_mean():
 
 
 def test_every_distribution_of_jags_is_covered():
-    covered = {f"d{name}" for name in SCALAR | OTHERS} | {*OBSERVABLE_FUNCTIONS, "dflat", "dloglik", "car.normal"}
-    assert covered == set(FAMILIES) >= set(ALIASES.values())
+    densities = {family.name for family in FAMILIES.values() if family.is_density}
+    assert {f"d{name}" for name in SCALAR | OTHERS} == densities

@@ -178,7 +178,7 @@ def test_inits_are_given_by_node():
 def constant(expression, dialect=None, before=""):
     model = jb.from_bugs(f"model {{ {before}\n x <- {expression} }}", dialect=dialect)
     target = model.analyse({"v": np.array([1.0, 10, 100]), "k": np.array(3)}, Request(monitor=("x",)))
-    return target.variables["x"].values.item(), target.warnings
+    return target.roles.graph.layout.variables["x"].values.item(), list(target.warnings)
 
 
 def test_dialects():
@@ -213,7 +213,7 @@ def test_dialects():
         ("a <- y[1, 2]", "Index 2 of y is 2"),
         ("a <- sum(y[3:2])", "runs backwards"),
         ("a[1] <- 1\n for (i in 1:2) { a[i] <- 2 }", r"line 3: a\[1\] is defined twice: on line 2"),
-        ("for (i in 1:2) { a ~ dnorm(0, 1) }", "several turns"),
+        ("for (i in 1:2) { a ~ dnorm(0, 1) }", "several rounds"),
         ("b ~ dnorm(0, 1); a <- b; a ~ dnorm(0, 1)", "defined twice"),
         ("N <- 4", "N is 3 in the data, but 4 here"),
         ("a[1] ~ dnorm(0, 1); a[3] <- 1; y[1] ~ dnorm(sum(a), 1)", r"a\[2\] is used, but it is never defined"),

@@ -9,7 +9,7 @@ from jaxbugs import checks, dist
 from jaxbugs.checks.heterogeneity import _fresh_replicates, heterogeneity
 from jaxbugs.checks.posterior import Posterior
 from jaxbugs.model.binding import bind
-from jaxbugs.model.model import SAMPLED, SUMMED, Request
+from jaxbugs.model.model import Request
 from tests.helpers import assert_mean
 
 SITES, VISITS = 200, 5
@@ -21,9 +21,7 @@ COUNTS = "for (i in 1:200) { N[i] ~ dpois(4 * a); for (j in 1:5) { y[i, j] ~ dbi
 def at_point(model, data, draws=200):
     """With a = 0.6, p = 0.5, and states that a check must not rely on."""
     bound = bind(jb.from_bugs(f"model {{ {model} }}") if isinstance(model, str) else model, data, Request(monitor=()))
-    point = {"a": 0.6, "p": 0.5} | {
-        name: bound.arrays.inputs[name] for name in (SUMMED, SAMPLED) if name in bound.arrays.inputs
-    }
+    point = {"a": 0.6, "p": 0.5} | {name: own.lower for name, own in bound.state_ranges.items()}
     return Posterior(bound, {name: np.broadcast_to(v, (draws, *np.shape(v))) for name, v in point.items()}, 1)
 
 

@@ -131,12 +131,11 @@ def enumerate_states(text, data, ranges, parameters):
     """The log marginal density, and each open cell's mean and mean square."""
     model = jb.from_bugs(text)
     target = model.analyse(jb.model.values.as_data(data), Request())
-    cells = [
-        (latent.piece.variable.name, cell)
-        for latent in target.summed.latents + target.sampled.latents
-        for cell in latent.cells.flat
-    ]
-    values = {name: np.array(data.get(name, np.full(target.variables[name].shape, NA)), float) for name in ranges}
+    cells = [(latent.piece.variable.name, cell) for latent in target.plan.states.latents for cell in latent.cells.flat]
+    values = {
+        name: np.array(data.get(name, np.full(target.roles.graph.layout.variables[name].shape, NA)), float)
+        for name in ranges
+    }
     grid, logs = np.array(list(itertools.product(*(ranges[name] for name, _ in cells)))), []
     for choice in grid:
         for (name, cell), value in zip(cells, choice, strict=True):
@@ -150,7 +149,7 @@ def test_sums_and_draws_equal_enumeration(case):
     body, data, ranges = CASES[case]
     text, p, count = f"model {{ a ~ dunif(0, 1); b ~ dunif(0, 1); {body} }}", {"a": 0.6, "b": 0.35}, 20_000
     bound = bind(jb.from_bugs(text), data, Request(monitor=tuple(ranges)))
-    assert bound.structure.model.sweep is None
+    assert not bound.structure.sampled_states
     exact, cells, grid, weights = enumerate_states(text, data, ranges, p)
     density, gradient = jax.jit(jax.value_and_grad(bound.log_prob))(p)
     assert density == pytest.approx(exact, abs=1e-7)

@@ -121,12 +121,20 @@ class Distribution:
         return total if valid is True else jnp.where(jnp.all(valid), total, -jnp.inf)
 
     def sample(self, key: Array, sample_shape: ShapeLike = ()) -> Array:
-        """Draws of shape `sample_shape + self.shape`, as floats."""
-        return jnp.asarray(self._sample(key, as_shape(sample_shape) + self.shape), dtype=float)
+        """Draws of shape `sample_shape + self.shape`, as floats; NaN where the arguments are invalid."""
+        draws = jnp.asarray(self._sample(key, as_shape(sample_shape) + self.shape), dtype=float)
+        return self._undefined_where_invalid(draws)
 
     @property
     def mean(self) -> Array:
-        return jnp.broadcast_to(self._mean(), self.shape)
+        return self._undefined_where_invalid(jnp.broadcast_to(self._mean(), self.shape))
+
+    def has_valid_arguments(self) -> Array:
+        """For each event, whether all the arguments are numbers within their domains."""
+        is_valid = self._valid()
+        for name, value in self.arguments.items():
+            is_valid = is_valid & (value == value).all(tuple(range(-self.domains[name].event_ndim, 0)))
+        return namespace(is_valid).asarray(is_valid)
 
     def log_cdf(self, value: ArrayLike) -> Array:
         """log P(X <= value)."""
@@ -159,6 +167,14 @@ class Distribution:
             if (holds := self.domains[name].holds) and is_traced(value):
                 valid = valid & holds(value)
         return valid
+
+    def _valid_cells(self) -> Array:
+        """`has_valid_arguments`, in a shape that broadcasts to that of a value."""
+        return self.has_valid_arguments()[(..., *(None,) * self.event_ndim)]
+
+    def _undefined_where_invalid(self, values: Array) -> Array:
+        is_valid = self._valid_cells()
+        return values if not is_traced(is_valid) and is_valid.all() else jnp.where(is_valid, values, jnp.nan)
 
     def _tail(self, function: Callable[[Array], Array], value: ArrayLike, below: float, above: float) -> Array:
         support = self.support

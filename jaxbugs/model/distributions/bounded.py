@@ -15,6 +15,7 @@ from jaxbugs.model.special import (
     beta_cdf,
     log_beta,
     log_gamma,
+    namespace,
     softplus,
     times_log,
     times_log_complement,
@@ -209,6 +210,9 @@ class Uniform(Distribution):
     @property
     def support(self) -> Support:
         return Interval(self.lower, self.upper, self.shape)
+
+    def has_valid_arguments(self) -> Array:
+        return namespace(self.lower, self.upper).asarray(self.lower <= self.upper)
 
     def _log_prob(self, x: Array) -> Array:
         return -jnp.log(self.upper - self.lower)

@@ -60,6 +60,13 @@ class _Limited(Distribution):
     def _valid(self) -> Array | bool:
         return self.base._valid()
 
+    def has_valid_arguments(self) -> Array:
+        is_valid = super().has_valid_arguments() & self.base.has_valid_arguments()
+        support = self.support
+        if support.lower is None or support.upper is None:
+            return is_valid
+        return is_valid & (support.lower <= support.upper)
+
     def quantile(self, below: Array | float, above: Array | float) -> Array:
         """The value with these two tail probabilities, by bisection on the unconstrained scale."""
         support = self.support

@@ -11,6 +11,7 @@ import jax
 from jax import lax
 
 type Target = Callable[[jax.Array], tuple[jax.Array, jax.Array]]  # a position to its log density and gradient
+type Blocks = dict[str, jax.Array]  # of discrete states
 
 _DIVERGENCE = 100.0  # a tenth of the usual limit on energy error, which lets funnels pass unseen
 
@@ -21,6 +22,15 @@ class State(NamedTuple):
     position: jax.Array  # (size,)
     log_density: jax.Array  # ()
     gradient: jax.Array  # (size,)
+    discrete: Blocks = {}  # the sampled states. Only `WithStates` moves them, and it hides them from the kernel within.
+
+
+class JointTarget(NamedTuple):
+    """The target of a model with sampled states."""
+
+    given: Callable[[Blocks], Target]
+    # From a seed, a position and the states, to the states after a transition given the position.
+    update_states: Callable[[jax.Array, jax.Array, Blocks], Blocks]
 
 
 class Tuning(NamedTuple):

@@ -1,0 +1,1 @@
+"""What `explain` and error messages say of a compiled model."""

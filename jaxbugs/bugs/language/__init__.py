@@ -1,0 +1,1 @@
+"""The BUGS language: its grammar, its dialects, and its functions and distributions."""

@@ -1,0 +1,1 @@
+"""From roles and a plan to the symbols of one program. `target.lower` shows the order."""

@@ -1,0 +1,1 @@
+"""Arrays that are not computed yet, and the programs that compute them. Analysis and lowering both use them."""

@@ -1,0 +1,117 @@
+"""A piece's log density at every joint value of its discrete states."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbugs.arrays import AnyArray
+from jaxbugs.bugs.analysis.pieces import Piece
+from jaxbugs.bugs.lowering.terms import Use, term_of
+from jaxbugs.bugs.lowering.treatment import Materials
+from jaxbugs.bugs.states.groups import as_lists
+from jaxbugs.bugs.symbolic.program import Program, enclose, run_enclosed
+from jaxbugs.bugs.symbolic.symbols import Symbol, constant, defer, names_given
+from jaxbugs.bugs.treatments.enumeration.duplicates import Hashes, distinct, mix
+from jaxbugs.latent.colouring import colour
+from jaxbugs.model.supports import Shape
+
+_WORTHWHILE_SHARE = 0.4  # of distinct factors, below which dropping the duplicates pays for the gathers
+
+
+class Table(NamedTuple):
+    """Factors. Each is a function of a few states, which take their values along the table's first axes."""
+
+    log_weights: Symbol  # (value of a state..., row)
+    states: np.ndarray  # (factor, axis): the state that the axis stands for, or -1
+    rows: np.ndarray  # (factor,): factors that are alike share one
+    hashes: np.ndarray  # (factor,)
+
+
+class _Block(NamedTuple):
+    """How one block of states takes its values in a table."""
+
+    axes: tuple[int, ...]  # along which any of its states does
+    window: int
+
+
+def tabulate(piece: Piece, materials: Materials, hashes: Hashes) -> tuple[Table, np.ndarray]:
+    """The table, and the instances (factor, member) whose terms each factor adds up.
+
+    Those are the instances along the loops that do not change the states, as the visits to a site.
+    """
+    group = materials.group
+    scope = _merge_loops(as_lists(group.scopes[piece]).reshape(*piece.shape, -1), piece.present)
+    summed_axes = tuple(axis for axis, size in enumerate(piece.shape) if scope.shape[axis] < size)
+    scope = scope.reshape(-1, scope.shape[-1])
+    instances = np.arange(piece.chosen.size).reshape(piece.shape)
+    members = np.moveaxis(instances, summed_axes, range(-len(summed_axes), 0)).reshape(len(scope), -1)
+
+    axis_of_state, states = _assign_axes(piece, scope, materials)
+    factor_hashes = mix(hashes.of_terms(piece, axis_of_state).ravel()[members]).sum(1)
+    kept, rows = distinct(factor_hashes, _WORTHWHILE_SHARE)
+    log_density = materials.terms[piece].log_density
+    if len(kept) < len(rows):
+        log_density = term_of(piece.at(members[kept]), materials.cells.read_afresh, Use.SUMMED).log_density
+        summed_axes = (1,)
+
+    windows = group.each("window")
+    shape = tuple(int(windows[axis_of_state == axis].max()) for axis in range(states.shape[1]))
+    read = set(names_given([log_density]))
+    numbers = {own: numbers for own, numbers in group.numbers().items() if materials.blocks[own].name in read}
+    body = enclose(log_density, {str(place): materials.blocks[latent] for place, latent in enumerate(numbers)})
+    blocks, arrays = [], []
+    for latent, own_numbers in numbers.items():
+        axes = axis_of_state[own_numbers]
+        blocks.append(_Block(tuple(np.unique(axes[axes >= 0]).tolist()), latent.window))
+        arrays += [constant(latent.lower), constant(axes)]
+    options = body.program, tuple(blocks), shape, summed_axes
+    log_weights = defer(_enumerate, [*arrays, *body.outer], (*shape, len(kept)), *options)
+    return Table(log_weights, states, rows, factor_hashes), members
+
+
+def _merge_loops(scope: np.ndarray, is_present: np.ndarray) -> np.ndarray:
+    """The scope (instance..., place), cut to length 1 along each loop in which the states stay the same.
+
+    A missing response has the term 0 whatever its states are, so it goes with any.
+    """
+    for axis in range(is_present.ndim):
+        shared = np.where(is_present[..., None], scope, -1).max(axis, keepdims=True)
+        if np.all((scope == shared).all(-1) | ~is_present):
+            scope = shared
+            is_present = is_present.any(axis, keepdims=True)
+    return scope
+
+
+def _assign_axes(piece: Piece, scope: np.ndarray, materials: Materials) -> tuple[np.ndarray, np.ndarray]:
+    """Each state's axis or -1, and the scope (factor, axis). States that never meet in a factor may share an axis."""
+    factors, places = np.nonzero(scope >= 0)
+    states = scope[factors, places]
+    axis_of_state = np.full(materials.group.size, -1)
+    axis_of_state[states] = places
+    if not np.array_equal(axis_of_state[states], places):  # as in a chain, where a state is first and then second
+        axis_of_state[states] = colour(materials.group.scopes[piece])[states]
+    by_axis = np.full((len(scope), axis_of_state.max() + 1), -1)
+    by_axis[factors, axis_of_state[states]] = states
+    return axis_of_state, by_axis
+
+
+def _enumerate(
+    program: Program, blocks: tuple[_Block, ...], shape: Shape, summed_axes: tuple[int, ...], *arrays: AnyArray
+) -> jax.Array:
+    """The arrays are each block's lowest values and axes, and then what the terms read besides the states."""
+    outer = arrays[2 * len(blocks) :]
+
+    def at(*offsets: jax.Array) -> jax.Array:
+        states = {}
+        for place, block in enumerate(blocks):
+            lower, axes = arrays[2 * place : 2 * place + 2]
+            offset = sum(jnp.where(axes == axis, offsets[axis], 0) for axis in block.axes)
+            states[str(place)] = lower + jnp.minimum(offset, block.window - 1)
+        return run_enclosed(program, outer, states).sum(summed_axes).ravel()
+
+    table = at
+    for axis in reversed(range(len(shape))):
+        table = jax.vmap(table, tuple(0 if other == axis else None for other in range(len(shape))))
+    return table(*map(np.arange, shape))

@@ -1,0 +1,145 @@
+"""An invalid value is thrown away by an untaken branch or an exact zero, and never becomes an ordinary number."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import jaxbugs as jb
+from jaxbugs import dist
+from jaxbugs.model.binding import bind
+from jaxbugs.model.model import Request, derive
+from tests.helpers import assert_mean
+
+DATA = {"y": 0.5, "zero": 0, "x": [-1.0, 0.0, 2.0], "on": [0, 0, 1]}
+A = -0.7
+
+
+def bound_to(body, data=DATA, monitor=None):
+    return bind(jb.from_bugs(f"model {{ a ~ dnorm(0, 1); {body} }}"), data, Request(monitor))
+
+
+def density_and_slope(body, data=DATA):
+    """Without the prior of a."""
+    value, gradient = jax.jit(jax.value_and_grad(bound_to(body, data).log_prob))({"a": A})
+    return float(value - stats.norm.logpdf(A)), float(gradient["a"] + A)
+
+
+def node(expression):
+    bound = bound_to(f"y ~ dnorm(a, 1); b <- {expression}", monitor=("b",))
+
+    def evaluate(arrays, p):
+        return derive(bound.structure.model.derived, p, bound.structure.view(arrays), lambda: jax.random.key(0))["b"]
+
+    return float(jax.jit(evaluate)(bound.unfilled, {"a": A}))
+
+
+@pytest.mark.parametrize(
+    ("mean", "value", "slope"),
+    [
+        ("ifelse(a > 0, sqrt(a), 2 * a)", 2 * A, 2),
+        ("ifelse(a > 0, a * log(a), a)", A, 1),
+        ("ifelse(zero == 0, a, a / zero)", A, 1),
+        ("a + step(a) * pow(a, 0.5)", A, 1),
+        ("a + zero * (log(zero) - a)", A, 1),
+        ("a + zero * exp(a / zero)", A, 1),
+        ("sum(on * a * log(x))", A * np.log(2), np.log(2)),
+        ("inprod(on, a * sqrt(x))", A * np.sqrt(2), np.sqrt(2)),
+        ("a + sqrt(zero * a)", A, 1),
+        ("max(a, log(zero))", A, 1),
+        ("a + (a > 0) * dgamma(1, a, 1)", A, 1),
+        ("a + ifelse(a > 0 && log(a) > 1, 1, 0)", A, 1),
+    ],
+)
+def test_what_is_thrown_away_leaves_no_trace(mean, value, slope):
+    found = density_and_slope(f"y ~ dnorm({mean}, 1)")
+    assert found == pytest.approx((stats.norm.logpdf(0.5, value), (0.5 - value) * slope))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    """step(log(a)); sqrt(a) > 1; equals(log(a), 1); !log(a); ifelse(log(a) > 0, 1, 2); max(1, log(a)); round(sqrt(a))
+    sum(sort(c(1, log(a)))); sum(rank(c(1, log(a)))); loggam(a); dnorm(0, 0, a); ppois(1, a); x[a]; logit(a)
+    dinterval(log(a), x); (a - a) / (a - a)""".replace("\n", ";").split(";"),
+)
+def test_every_function_hands_an_invalid_value_on(expression):
+    assert np.isnan(node(expression))
+    assert not density_and_slope(f"y ~ dnorm({expression}, 1)")[0] > -np.inf
+
+
+@pytest.mark.parametrize("law", ["dnorm(0, a * (1 - 2 * z))", "dnorm(sqrt(a * (1 - 2 * z)), 1)", "dgamma(2, -a * z)"])
+def test_an_invalid_term_drops_out_of_a_sum_over_states(law):
+    only_one = density_and_slope(f"y ~ {law}".replace("z", "1"))
+    summed = density_and_slope(f"z ~ dbern(0.25); y ~ {law}")
+    assert summed == pytest.approx((only_one[0] + np.log(0.25), only_one[1]))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda bad: dist.Poisson(-bad),
+        lambda bad: dist.Bernoulli(1 + bad),
+        lambda bad: dist.Binomial(5, -bad),
+        lambda bad: dist.Normal(0, -bad),
+        lambda bad: dist.Uniform(bad, 0),
+        lambda bad: dist.Categorical(bad * np.array([1, -2])),
+        lambda bad: dist.Bernoulli(logits=bad * np.nan),
+        lambda bad: dist.Truncated(dist.Normal(), bad, 0),
+        lambda bad: dist.ZeroInflated(dist.Poisson(-bad), 0.9),
+        lambda bad: dist.Occupancy(1 + bad, np.full(2, 0.5)),
+        lambda bad: dist.NMixture(-bad, np.full(2, 0.5)),
+        lambda bad: dist.Mixture(np.ones(2), dist.Normal(0, bad * np.array([1, -1]))),
+    ],
+)
+def test_nothing_is_simulated_from_invalid_arguments(make):
+    assert np.isnan(jax.jit(lambda bad: make(bad).sample(jax.random.key(0)))(1.0)).all()
+
+
+def test_an_invalid_draw_of_a_monitored_node_is_a_fault_that_names_it():
+    text = """model { a ~ dnorm(0, 1); y ~ dnorm(a, 1)
+        for (i in 1:2) { gap[i] <- a * x[i]; chance[i] <- a + 8 * (2 - i); next[i] ~ dbern(chance[i] / 20) }
+        root <- sqrt(a); used ~ dnorm(ifelse(a > 0, root, 0), 1) }"""
+    with pytest.warns(jb.ConvergenceWarning, match=r"no value for next\[2\] \(\d\d\.\d% of draws\)\. A function"):
+        fit = jb.sample(jb.from_bugs(text), {"y": 0, "used": 0, "x": [1, np.nan]}, seed=1)
+    assert not fit.converged
+    assert np.array_equal(np.isnan(fit.draws["next"][..., 1]), fit.draws["a"] < 0)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (
+            "y ~ dnorm(sqrt(x[1]), 1)",
+            r"y has no density, since sqrt\(x\[1\]\) on line 1 is not a number where x\[1\] is -1",
+        ),
+        (
+            "for (i in 1:3) { w[i] <- 1 / x[i]; m[i] <- a * w[i] }; y ~ dnorm(sum(m), 1)",
+            r"1 / x\[i\] on line 1 is infinite where x\[2\] is 0",
+        ),
+        ("z ~ dbern(0.5); y ~ dnorm(a + log(x[1] - z), 1)", r"log\(x\[1\] - z\) on line 1 is not a number"),
+        ("y ~ dunif(1 + abs(a), 100)", r"y is 0.5, which is impossible under dunif with a = [\d.]+, b = 100"),
+    ],
+)
+def test_a_model_that_cannot_start_names_the_cause(body, message):
+    with pytest.raises(jb.InputError, match=message):
+        jb.sample(jb.from_bugs(f"model {{ a ~ dnorm(0, 1); {body} }}"), DATA, seed=1)
+
+
+@pytest.mark.parametrize("law", ["dummy ~ dpois(0.1 - ll)", "dummy ~ dbern(exp(ll) / 0.5)", "dummy ~ dbern(exp(ll))"])
+def test_the_constant_of_a_trick_does_not_change_the_density(law):
+    """At a = -0.7 the likelihood is 1.76, which none of these constants allows."""
+    found = density_and_slope(f"ll <- logdensity.norm(-0.6, a, 25); {law}", {"dummy": float("dbern" in law)})
+    constant = {"0.1 - ll": -0.1, "/ 0.5": np.log(2)}
+    expected = stats.norm.logpdf(-0.6, A, 0.2) + sum(value for part, value in constant.items() if part in law)
+    assert found == pytest.approx((expected, 25 * 0.1))
+
+
+def test_a_trick_beyond_its_limit_is_noted():
+    text = "data { zero <- 0 } model { k ~ dcat(c(1, 1, 1)); zero ~ dpois(pow(k - 2.2, 2) - 0.5) }"
+    fit = jb.sample(jb.from_bugs(text), seed=1)
+    assert fit.converged and "the zeros trick gave zero[] a rate below 0" in fit.warnings[0]
+    assert_mean(fit.draws["k"] == 2, special.softmax(-((np.arange(1, 4) - 2.2) ** 2))[1])
+
+
+def test_real_data_keep_their_limits():
+    assert density_and_slope("for (i in 1:2) { seen[i] ~ dbern(1 - a) }", {"seen": [1, 1]})[0] == -np.inf
