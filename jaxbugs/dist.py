@@ -16,6 +16,7 @@ from jaxbugs.model.distributions.bounded import (
 )
 from jaxbugs.model.distributions.discrete import (
     Bernoulli,
+    BetaBinomial,
     Binomial,
     Categorical,
     Multinomial,
@@ -29,6 +30,7 @@ from jaxbugs.model.distributions.real_line import Cauchy, Flat, Laplace, Logisti
 __all__ = [
     "Bernoulli",
     "Beta",
+    "BetaBinomial",
     "Binomial",
     "Categorical",
     "Cauchy",

@@ -49,6 +49,7 @@ def run_jags(
             stream = {".RNG.name": "base::Mersenne-Twister", ".RNG.seed": 1000 * seed + chain}
             (folder / f"inits{chain}.R").write_text(r_dump({**(inits or {}), **stream}))
             commands = [
+                "load mix",
                 *(["load glm"] if glm else []),
                 *(["load dic"] if "deviance" in monitor else []),
                 f'cd "{folder}"',

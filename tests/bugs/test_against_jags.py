@@ -37,6 +37,7 @@ SCALAR = {
     "par": (2.6, "7 * one, 2"),
     "bern": (1, "0.3 * one"),
     "bin": (2, "0.3 * one, 9"),
+    "betabin": (2, "1.5 * one, 4, 9"),
     "pois": (2, "3 * one"),
     "negbin": (2, "0.4 * one, 2.5"),
     "hyper": (3, "7, 9, 6, 2 * one"),
@@ -52,6 +53,7 @@ OTHERS = {
     "mt": ([0.1, -0.7], "v[1:2], m * one, 6"),
     "wish": ([[1.5, -0.2], [-0.2, 3]], "m * one, 4"),
 }
+NO_TWIN_IN_JAGS: set[str] = set()  # families with a density, which have tests of their own
 NOT_IN_JAGS = {"!", "neg", "floor", "nearly", "pmax", "pmin"}
 EXPRESSIONS = [
     *(
@@ -112,7 +114,7 @@ def test_functions(part):
 @pytest.mark.parametrize("name", [*SCALAR, *OTHERS])
 def test_a_density(name):
     value, arguments = (SCALAR | OTHERS)[name]
-    limits = {"norm": "T(0, 2)", "pois": "T(2, 5)", "gamma": "T(, 1)"}.get(name, "")
+    limits = {"norm": "T(0, 2)", "pois": "T(2, 5)", "betabin": "T(1, )", "gamma": "T(, 1)"}.get(name, "")
     text = f"model {{ {ONE}\n y ~ d{name}({arguments}); bounded ~ d{name}({arguments}) {limits} }}"
     data = DATA | {"seen": 1, "y": value, "bounded": value}
     expected = run_jags(text, data, ["deviance"], draws=1, burn_in=1, chains=1, glm=True)[1]["deviance"].item()
@@ -143,4 +145,4 @@ def test_draws_of_a_subset_have_its_mean():
 
 def test_every_distribution_of_jags_is_covered():
     densities = {family.name for family in FAMILIES.values() if family.is_density}
-    assert {f"d{name}" for name in SCALAR | OTHERS} == densities
+    assert {f"d{name}" for name in SCALAR | OTHERS} == densities - NO_TWIN_IN_JAGS

@@ -36,6 +36,7 @@ SCALARS = {
     "bernoulli logits": (dist.Bernoulli(logits=np.log(3)), stats.bernoulli(0.75)),
     "binomial": (dist.Binomial(12, 0.3), stats.binom(12, 0.3)),
     "binomial logits": (dist.Binomial(12, logits=np.log(3)), stats.binom(12, 0.75)),
+    "beta-binomial": (dist.BetaBinomial(12, 1.5, 4), stats.betabinom(12, 1.5, 4)),
     "poisson": (dist.Poisson(3.2), stats.poisson(3.2)),
     "poisson large": (dist.Poisson(log_rate=np.log(2e4)), stats.poisson(2e4)),
     "negative binomial": (dist.NegativeBinomial(6, 2), stats.nbinom(2, 0.25)),
@@ -126,6 +127,7 @@ def test_other_densities_are_right_at_extremes():
     "function",
     [
         lambda x: dist.NegativeBinomial(3.0, x).log_prob(7),
+        lambda x: dist.Truncated(dist.BetaBinomial(9, x, 2 * x), 1).log_prob(4),
         lambda x: dist.Beta(x, 2 * x).log_prob(0.3),
         lambda x: dist.Gamma(x, 2.0).log_prob(0.3),
         lambda x: dist.Truncated(dist.StudentT(x, x), 0, 3).log_prob(1.0),

@@ -223,6 +223,15 @@ _ENTRIES = (
         trials="n",
     ),
     Family(
+        "dbetabin",
+        lambda a, b, n: dist.BetaBinomial(n, a, b),
+        {"a": POSITIVE, "b": POSITIVE, "n": COUNT},
+        lower=0,
+        upper="n",
+        is_discrete=True,
+        trials="n",
+    ),
+    Family(
         "dpois",
         lambda rate, linked=None: dist.Poisson(rate, log_rate=linked),
         {"lambda": NON_NEGATIVE},

@@ -173,6 +173,58 @@ class Bernoulli(Binomial):
         return jax.random.bernoulli(key, self._chance(), shape)
 
 
+class BetaBinomial(Distribution):
+    """Successes in `n` trials, whose common probability is Beta(`a`, `b`)."""
+
+    domains = {"n": COUNT, "a": POSITIVE, "b": POSITIVE}
+
+    def __init__(self, n: ArrayLike, a: ArrayLike, b: ArrayLike, *, shape: ShapeLike | None = None) -> None:
+        super().__init__(shape, n=n, a=a, b=b)
+
+    @property
+    def support(self) -> Support:
+        return Integers(0, self.n, self.shape)
+
+    def _log_prob(self, x: Array) -> Array:
+        return _log_beta_binomial(x, self.n, self.a, self.b)
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        probability_key, count_key = jax.random.split(key)
+        return jax.random.binomial(count_key, self.n, jax.random.beta(probability_key, self.a, self.b, shape), shape)
+
+    def _mean(self) -> Array:
+        return self.n * self.a / (self.a + self.b)
+
+    def _log_sf(self, x: Array) -> Array:
+        return jnp.log(_beta_binomial_tail(*jnp.broadcast_arrays(x, self.n, self.a, self.b)))
+
+
+def _log_beta_binomial(x: Array, n: Array, a: Array, b: Array) -> Array:
+    """In rising factorials, which stay precise while large a and b take it to the binomial."""
+    ways = log_gamma(n + 1) - log_gamma(x + 1) - log_gamma(n - x + 1)
+    return ways + log_rising(a, x) + log_rising(b, n - x) - log_rising(a + b, n)
+
+
+def _sum_of_tail(x: Array, n: Array, a: Array, b: Array) -> Array:
+    """P(X > x), term by term."""
+
+    def add(step: Array, total: Array) -> Array:
+        count = x + step
+        return total + jnp.where(count <= n, jnp.exp(_log_beta_binomial(jnp.minimum(count, n), n, a, b)), 0.0)
+
+    return jax.lax.fori_loop(1, jnp.nanmax(n - x).astype(int) + 1, add, jnp.zeros(x.shape))
+
+
+# A loop whose length depends on the data can be differentiated only forwards.
+_beta_binomial_tail = jax.custom_jvp(_sum_of_tail)
+_beta_binomial_tail.defjvps(
+    None,
+    None,
+    lambda tangent, _, x, n, a, b: tangent * jax.jvp(lambda a: _sum_of_tail(x, n, a, b), (a,), (jnp.ones_like(a),))[1],
+    lambda tangent, _, x, n, a, b: tangent * jax.jvp(lambda b: _sum_of_tail(x, n, a, b), (b,), (jnp.ones_like(b),))[1],
+)
+
+
 class _Weighted(Distribution):
     domains = {"n": COUNT, "probs": WEIGHTS, "logits": VECTOR}
 
