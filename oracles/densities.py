@@ -205,6 +205,7 @@ FAMILIES: dict[str, Scalar | Other] = {
     "dbern": Scalar(stats.bernoulli, lambda p: (p,), _binomial),
     "dbin": Scalar(stats.binom, lambda p, size: (size, p), _binomial),
     "dpois": Scalar(stats.poisson, lambda rate: (rate,), _poisson),
+    "dbetabin": Scalar(stats.betabinom, lambda a, b, size: (size, a, b)),
     "dnegbin": Scalar(stats.nbinom, lambda p, size: (size, p)),
     "dhyper": Scalar(stats.nchypergeom_fisher, lambda marked, rest, drawn, odds: (marked + rest, marked, drawn, odds)),
     "dflat": Other(lambda x: 0.0, lambda random: random.random()),

@@ -3,6 +3,9 @@
 The density is a sum of *factors*, each of which depends on a few states. States of one *colour* share no factor, so
 given all the others they are independent, and one evaluation of the factors decides a proposal for each of them
 (Gonzalez et al., 2011). A sweep visits every colour in turn.
+
+A log density below -PENALTY is replaced by a finite penalty. The chain is exact for that penalised density, which is
+the true one wherever that is not negligible. A draw that still has a penalty is reported.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,8 @@
 """A model joined to one data set."""
 
 import functools
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxbugs import compile_cache
-from jaxbugs.errors import InputError
+from jaxbugs.errors import InputError, ReliabilityWarning, listing
 from jaxbugs.model import density
 from jaxbugs.model.factors import Factors, look_alikes, with_codes
 from jaxbugs.model.gaps import fill_missing_inputs
@@ -59,10 +60,12 @@ class BoundModel:
             raise InputError(f"There is no value for the parameter {absent[0]!r}.")
         values = {name: jnp.asarray(p[name], float) for name in self.structure.blocks}
         states = {name: jnp.asarray(p[name]) for name in self.structure.states if name in p}
+        self._warn_of_held_states(states)
         return density.natural_log_prob(self.structure, self._on_device(), values | states)
 
     def unconstrained_log_prob(self, position: Array) -> Array:
         """The log density of a flat unconstrained vector, Jacobians included: what BlackJAX takes."""
+        self._warn_of_held_states(())
         return density.free_log_prob(self.structure, self._on_device(), position)
 
     def constrain(self, position: Array) -> dict[str, Array]:
@@ -70,6 +73,12 @@ class BoundModel:
 
     def unconstrain(self, p: Values) -> Array:
         return density.pack(self.structure, self._on_device(), p)
+
+    def _warn_of_held_states(self, given: Collection[str]) -> None:
+        held = [name for name in self.structure.sampled_states if name not in given]
+        if held:
+            message = f"{listing(held)} cannot be summed out, so this is the density given their starting values."
+            warnings.warn(message, ReliabilityWarning, stacklevel=3)
 
     def _on_device(self) -> Arrays:
         return jax.tree.map(jnp.asarray, self.arrays)
@@ -116,18 +125,18 @@ class Binder:
         specialised = self.model.specialise(data, self.request)
         structure, prepared = self._outline_with_factors(specialised.model, specialised.data)
         unfilled = structure.arrays(prepared)
-        warnings = specialised.warnings if specialised.model.traits.is_checked else check_observed(structure, unfilled)
+        notes = specialised.warnings if specialised.model.traits.is_checked else check_observed(structure, unfilled)
         arrays = fill_missing_inputs(structure, unfilled)
         check_indices(structure, arrays)
         factors = specialised.factors | structure.factors
-        warnings = warnings + [note for name, factor in factors.items() for note in look_alikes(name, factor["levels"])]
+        notes = notes + [note for name, factor in factors.items() for note in look_alikes(name, factor["levels"])]
         return BoundModel(
             model=self.model,
             structure=structure,
             data=data,
             arrays=arrays,
             unfilled=unfilled,
-            warnings=warnings,
+            warnings=notes,
             request=self.request,
             translate_inits=specialised.translate_inits,
             factors=factors,

@@ -23,9 +23,7 @@ def fill_missing_inputs(structure: Structure, arrays: Arrays) -> Arrays:
     gaps = {name: gap for name, gap in gaps.items() if gap.any()}
     if not gaps:
         return arrays
-    filled = dict(arrays.inputs)
-    for name, gap in gaps.items():
-        filled[name] = np.where(gap, 1.0 if gap.all() else filled[name][~gap][0], filled[name])
+    filled = arrays.inputs | {name: with_gaps_filled(arrays.inputs[name]) for name in gaps}
     if structure.model.traits.is_checked or _meet_only_missing_responses(structure, _Pattern(gaps, arrays)):
         return Arrays(filled, arrays.observed)
 
@@ -51,6 +49,12 @@ def fill_missing_inputs(structure: Structure, arrays: Arrays) -> Arrays:
                 "the value, or declare it as a parameter."
             )
     return Arrays(filled | {name: arrays.inputs[name] for name in read}, arrays.observed)
+
+
+def with_gaps_filled(array: np.ndarray) -> np.ndarray:
+    """With its first number in place of each NaN."""
+    is_gap = array != array
+    return np.where(is_gap, 1.0 if is_gap.all() else array[~is_gap][0], array) if is_gap.any() else array
 
 
 class _Pattern:

@@ -114,6 +114,11 @@ def _times_or_impossible(factor: jax.Array, log_x: jax.Array) -> jax.Array:
     )
 
 
+def power_with_flat_zero(base: jax.Array, exponent: jax.Array) -> jax.Array:
+    """base ** exponent, for a positive exponent, with no slope where the base is 0."""
+    return jnp.where(base == 0, 0.0, jnp.where(base == 0, 1.0, base) ** exponent)
+
+
 def times(factor: jax.Array, log_x: jax.Array) -> jax.Array:
     """factor * log_x, where 0 * -inf is 0."""
     return factor * jnp.where(factor == 0, 0.0, log_x)

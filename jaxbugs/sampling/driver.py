@@ -4,6 +4,7 @@ A single fit is a batch of one. After each round the data sets that are done ret
 what they need.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 
 from jaxbugs import noise
 from jaxbugs.errors import InputError
+from jaxbugs.model import density
 from jaxbugs.model.binding import BoundModel
 from jaxbugs.model.model import Values
 from jaxbugs.model.states import needs_wider_windows
@@ -314,7 +316,8 @@ def gradient_obstacle(bound: BoundModel) -> str | None:
     if not any(name == "while" or "callback" in name for name in bound.structure.graph.primitives):
         return None
     try:
-        jax.eval_shape(jax.grad(bound.unconstrained_log_prob), np.zeros(bound.size))
+        gradient = jax.grad(functools.partial(density.free_log_prob, bound.structure), 1)
+        jax.eval_shape(gradient, bound.arrays, np.zeros(bound.size))
     except (ValueError, NotImplementedError) as error:
         return str(error).splitlines()[0]
     return None

@@ -9,7 +9,9 @@ from jax.extend.core import JaxprEqn
 
 from jaxbugs.model.walker import Atom, Evaluator, Interpreter, needed_for, primitives_of, shape_of
 
-_COSTLY = frozenset({"lgamma", "log", "log1p", "exp", "pow", "gather", "cumsum", "dot_general", "igamma"})
+_COSTLY = frozenset(
+    {"lgamma", "log", "log1p", "exp", "pow", "gather", "cumsum", "dot_general", "igamma", "concatenate"}
+)
 _LEAST_CELLS = 8
 
 

@@ -8,7 +8,7 @@ from jaxbugs.errors import DataWarning, InputError
 from jaxbugs.files import PathLike
 from jaxbugs.model.binding import BoundModel, bind
 from jaxbugs.model.model import Model, Request
-from jaxbugs.model.states import needs_wider_windows
+from jaxbugs.model.states import Severity, needs_wider_windows
 from jaxbugs.results.fit import Fit
 from jaxbugs.sampling.checkpoint import Job
 from jaxbugs.sampling.driver import Driver
@@ -17,6 +17,8 @@ from jaxbugs.sampling.options import Options, check_options
 from jaxbugs.sampling.placement import find_devices, place
 from jaxbugs.sampling.supervision import supervise
 from jaxbugs.sampling.watch import Watch
+
+_WIDENING_TO_START = 4  # doublings
 
 
 def sample(
@@ -82,11 +84,20 @@ def fit_alone(
         placement = place(find_devices(device, bound.structure.cost * options.chains), vectorize, options.chains)
         [(_, fit)] = Driver(Engine(bound.structure, placement, watch), options, [bound], [name]).run()
         if isinstance(fit, str):
-            raise InputError(fit)
+            bound = _widened_to_start(bound, fit)
+            continue
         wider = None if fit.run.interrupted else widened(bound, fit)
         if wider is None:
             return fit
         bound = wider
+
+
+def _widened_to_start(bound: BoundModel, failure: str) -> BoundModel:
+    """All the counts that the data allow may lie beyond the first windows, so far wider ones are tried once."""
+    has_windows = any(alarm.severity is Severity.WIDEN for alarm in bound.structure.model.traits.alarms)
+    if not has_windows or bound.request.widening:
+        raise InputError(failure)
+    return bind(bound.model, bound.data, bound.request._replace(widening=_WIDENING_TO_START))
 
 
 def widened(bound: BoundModel, fit: Fit) -> BoundModel | None:

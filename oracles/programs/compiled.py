@@ -6,11 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxbugs as jb
 from jaxbugs.model.binding import bind
+from jaxbugs.model.gaps import with_gaps_filled
+from jaxbugs.model.likelihood import make_term
 from jaxbugs.model.model import Request, derive
+from jaxbugs.model.values import as_data
 from oracles.programs.in_numpy import in_numpy
 
 type Arrays = Mapping[str, np.ndarray]
@@ -52,8 +56,10 @@ class Compiled:
     """
 
     def __init__(self, text: str, data: Arrays, monitor: Sequence[str], through_xla: bool) -> None:
-        self._bound = bind(jb.from_bugs(text, dialect="jags"), data, Request(monitor=tuple(monitor)))
-        self._through_xla = through_xla
+        model = jb.from_bugs(text, dialect="jags")
+        request = Request(monitor=tuple(monitor))
+        self._specialised = model.specialise(as_data(data), request)
+        self._bound = bind(model, data, request) if through_xla else None
         self._function = None
 
     def held(self, state: Arrays) -> dict[str, np.ndarray]:
@@ -63,26 +69,39 @@ class Compiled:
         for name, values in state.items():
             numbered[name] = count + np.arange(np.size(values), dtype=float).reshape(np.shape(values))
             count += np.size(values)
-        taken = np.concatenate([[], *self._bound.translate_inits(numbered).values()], axis=None)
+        taken = np.concatenate([[], *self._specialised.translate_inits(numbered).values()], axis=None)
         return {name: np.isin(numbers, taken) for name, numbers in numbered.items()}
 
+    def _log_density(self, p: Arrays) -> jax.Array:
+        if self._bound:
+            return self._bound.log_prob(p)
+        # What `log_prob` adds up. Binding would trace it all once more, which is a third of the time.
+        model, data = self._specialised.model, self._specialised.data
+        inputs = {name: jnp.asarray(with_gaps_filled(array)) for name, array in data.items()}
+        total = model.extra_log_density(p, inputs)
+        for name, entry in model.likelihood_entries(p, inputs).items():
+            total += jnp.sum(make_term(name, entry, jax.tree.map(jnp.asarray, data)).pointwise)
+        for name in model.params:
+            prior = model.declare(name, p, inputs).prior
+            total += jnp.sum(prior.log_prob(p[name])) if prior else 0.0
+        return total
+
     def _evaluate(self, parameters: Arrays, states: Arrays) -> Any:
-        bound = self._bound
-        data = bound.structure.view(jax.tree.map(jax.numpy.asarray, bound.unfilled))
-        nodes = derive(bound.structure.model.derived, {**parameters, **states}, data, lambda: jax.random.key(0))
-        return jax.value_and_grad(lambda values: bound.log_prob({**values, **states}))(parameters), nodes
+        data = jax.tree.map(jnp.asarray, self._specialised.data)
+        nodes = derive(self._specialised.model.derived, {**parameters, **states}, data, lambda: jax.random.key(0))
+        return jax.value_and_grad(lambda values: self._log_density({**values, **states}))(parameters), nodes
 
     def evaluate(self, state: Arrays, direction: Arrays) -> Evaluation:
-        blocks = self._bound.structure.blocks
-        given = self._bound.translate_inits(state)
+        blocks = self._specialised.model.params
+        given = self._specialised.translate_inits(state)
         # A model with no continuous node has a parameter that stands for none.
-        parameters = {name: np.asarray(given.get(name, np.zeros(block.shape))) for name, block in blocks.items()}
+        parameters = {name: np.asarray(given.get(name, 0.0)) for name in blocks}
         states = {name: values for name, values in given.items() if name not in blocks}
-        if self._function is None and self._through_xla:
+        if self._function is None and self._bound:
             self._function = jax.jit(self._evaluate).lower(parameters, states).compile(_QUICK_COMPILE)
         elif self._function is None:
             self._function = in_numpy(self._evaluate, parameters, states)
         (log_density, gradient), nodes = jax.device_get(self._function(parameters, states))
-        steps = self._bound.translate_inits(direction)
+        steps = self._specialised.translate_inits(direction)
         slope = sum(np.sum(gradient[name] * steps[name]) for name in blocks if name in steps)
         return Evaluation(float(log_density), float(slope), nodes)

@@ -21,6 +21,15 @@ PROGRAMS = {
         data={"y": [1, 3, 6]},
         state={"s": 0.6},
     ),
+    "a missing lognormal response in an array that is partly a parameter": Program(
+        """model {
+          m ~ dunif(0, 3)
+          for (i in 1:3) { a[i] ~ dlnorm(m, 2) }
+          y ~ dnorm(m, a[1])
+        }""",
+        data={"y": 1.5, "a": [NA, 2.3, NA]},
+        state={"m": 0.5, "a": [1.8, NA, 3.9]},
+    ),
 }
 
 

@@ -7,8 +7,11 @@ from scipy import special, stats
 
 import jaxbugs as jb
 from jaxbugs import dist
+from jaxbugs.bugs.language.families import FAMILIES
 from jaxbugs.model.binding import bind
+from jaxbugs.model.distributions.base import COUNT
 from jaxbugs.model.model import Request, derive
+from oracles.programs.in_numpy import in_numpy
 from tests.helpers import assert_mean
 
 DATA = {"y": 0.5, "zero": 0, "x": [-1.0, 0.0, 2.0], "on": [0, 0, 1]}
@@ -72,6 +75,45 @@ def test_an_invalid_term_drops_out_of_a_sum_over_states(law):
     only_one = density_and_slope(f"y ~ {law}".replace("z", "1"))
     summed = density_and_slope(f"z ~ dbern(0.25); y ~ {law}")
     assert summed == pytest.approx((only_one[0] + np.log(0.25), only_one[1]))
+
+
+@pytest.mark.parametrize(
+    ("body", "data"),
+    [
+        ("z[i] ~ dbern(0.5); y[i] ~ dbin(a, z[i]); w[i] ~ dnorm(0, 1.1 - z[i] * a)", {"y": [1, 0], "w": [1, 0.3]}),
+        ("z[i] ~ dcat(c(1, 1)) T(i, ); y[i] ~ dnorm(w[z[i]] * a, 1)", {"y": [1, 2], "w": [1, 2]}),
+        ("z[i] ~ dbern(0.5); y[i] ~ dpois(a * z[i]) T(1, )", {"y": [1, 2]}),
+        ("z[i] ~ dbern(0.5); y[i] ~ dunif(0, 5 * a * z[i])", {"y": [1, 2]}),
+        ("x[i] <- a * i; y[i] ~ dnorm(ifelse(i == 1, 0, 1 / (x[i] - x[1])), 1)", {"y": [1, 2]}),
+        (
+            "x[i + 1] <- ifelse(i == 2, a, a * x[i] + log(a - w[i])); y[i] ~ dnorm(x[3], 1)",
+            {"x": [1, np.nan, np.nan], "w": [2, 0], "y": [1, 2]},
+        ),
+    ],
+)
+def test_the_gradient_is_right_wherever_the_density_is_finite(body, data):
+    bound = jb.from_bugs(f"model {{ a ~ dunif(0, 1); for (i in 1:2) {{ {body} }} }}").bind(data)
+    evaluate = jax.jit(jax.value_and_grad(lambda a: bound.log_prob({"a": a})))
+    difference = float(evaluate(0.600001)[0] - evaluate(0.599999)[0])
+    assert float(evaluate(0.6)[1]) == pytest.approx(difference / 2e-6, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, own in FAMILIES.items() if name == own.name and own.lower == 0 and not own.rank]
+)
+def test_a_term_at_the_edge_of_its_support_can_be_thrown_away(name):
+    """As a mass of 0 is under a hurdle model's gamma or lognormal."""
+    family = FAMILIES[name]
+    is_count = [domain is COUNT for domain in family.arguments.values()]
+
+    def thrown_away(argument):
+        arguments = [3.0 if own else argument for own in is_count]
+        extra = (
+            family.constants(dict(zip(family.arguments, arguments, strict=True))).values() if family.constants else ()
+        )
+        return jax.numpy.where(argument > 1, family.build(*arguments, *extra).log_prob(0.0), 0.0)
+
+    assert in_numpy(jax.grad(thrown_away), 0.5)(0.5) == 0
 
 
 @pytest.mark.parametrize(

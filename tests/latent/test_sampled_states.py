@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import numpy as np
 import pytest
 from scipy import sparse, special, stats
@@ -77,6 +78,41 @@ def test_a_mode_beyond_a_count_s_window_is_found():
     evidence = stats.poisson.pmf([[1], [0]], [0.05, 0.7]).prod(0)
     assert fit.run.widening > 0
     assert_mean(fit.draws["k"] == 2, evidence[1] / evidence.sum())
+
+
+@pytest.mark.parametrize(
+    ("law", "y"),
+    [("dbin(0.5 - 0.47 * w, n)", [2, 1, 3, 2, 0, 2, 1, 3, 2, 2]), ("dnorm(n / (1 + 34 * w), 25)", [2])],
+)
+def test_a_window_is_too_narrow_where_the_likelihood_still_rises_at_its_top(law, y):
+    """With w = 1 the count is about 70. In the window, that has next to no likelihood."""
+    text = f"model {{ w ~ dbern(0.5); n ~ dpois(3 + 67 * w); for (j in 1:{len(y)}) {{ y[j] ~ {law} }} }}"
+    bound = jb.from_bugs(text).bind({"y": y})
+    model, data = bound.structure.model, bound.structure.view(jax.device_put(bound.arrays))
+
+    def is_at_top(key):
+        return model.alarms(model.states.draw({}, data, key), data)["count at cutoff"]
+
+    assert jax.jit(jax.vmap(is_at_top))(jax.random.split(jax.random.key(0), 100)).mean() > 0.2
+
+
+def test_counts_that_the_data_allow_only_beyond_the_window_are_found():
+    fit = jb.sample(jb.from_bugs("model { n ~ dpois(50); y ~ dbern(step(n - 50)) }"), {"y": 1}, seed=1)
+    assert_mean(fit.draws["n"], stats.poisson(50).expect(lb=50, conditional=True))
+
+
+def test_a_summed_state_s_truncation_keeps_its_constant():
+    """It is part of the likelihood, which criteria compare between models."""
+    bound = jb.from_bugs("model { a ~ dunif(0, 1); n ~ dbin(0.2, 4) T(1, ); y ~ dbin(a, n) }").bind({"y": 1})
+    n = np.arange(1, 5)
+    exact = stats.binom.pmf(n, 4, 0.2) @ stats.binom.pmf(1, n, 0.6) / (1 - 0.8**4)
+    assert jax.jit(bound.log_prob)({"a": 0.6}) == pytest.approx(np.log(exact))
+
+
+def test_a_density_that_holds_sampled_states_fixed_says_so():
+    bound = jb.from_bugs(SELECTION).bind({"x": np.ones((40, 8)), "y": np.ones((40, 3))})
+    with pytest.warns(jb.ReliabilityWarning, match=r"w \(states\) cannot be summed out"):
+        jax.eval_shape(bound.log_prob, {"p": 0.5})
 
 
 def test_a_multinomial_s_total_may_come_from_the_one_before():

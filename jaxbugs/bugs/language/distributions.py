@@ -7,6 +7,7 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxbugs.arrays import AnyArray
 from jaxbugs.errors import InputError
@@ -103,6 +104,7 @@ class Joined(Distribution):
         self.parts = list(parts)
         self.cells = cells
         self.places = places
+        self.unused: AnyArray = np.zeros(places.shape, bool)
 
     @property
     def support(self) -> Support:
@@ -116,10 +118,18 @@ class Joined(Distribution):
     def detach(self, unused: jax.Array) -> Self:
         detached = copy.copy(self)
         detached.parts = [part.detach(unused.ravel()[own]) for part, own in zip(self.parts, self.cells, strict=True)]
+        detached.unused = unused
         return detached
 
-    def log_prob(self, value: AnyArray) -> jax.Array:
-        return self._join(lambda number, part: part.log_prob(jnp.ravel(value)[self.cells[number]]), 0.0)
+    def log_prob(self, value: ArrayLike) -> jax.Array:
+        def of_part(number: int, part: Distribution) -> jax.Array:
+            # What stands in for a missing value must lie well inside this part's own support.
+            own = self.cells[number]
+            return part.log_prob(
+                jnp.where(jnp.ravel(self.unused)[own], part.support.inner_point(), jnp.ravel(value)[own])
+            )
+
+        return self._join(of_part, 0.0)
 
     def _sample(self, key: jax.Array, shape: Shape) -> jax.Array:
         return self._join(lambda number, part: part.sample(jax.random.fold_in(key, number)), np.nan)

@@ -51,7 +51,7 @@ class Cells:
         return broadcast(self._assemble(variable, cells), cells.shape)
 
     def read_afresh(self, reference: Reference) -> Symbol:
-        """As `read`, but a few cells of a large computed piece are computed alone."""
+        """For instances that were picked by the data. A few cells of a large computed piece are computed alone."""
         owners = self.vertices.owners[reference.variable][reference.cells]
         for piece, symbol in self.computed.items():
             is_candidate = piece.variable is reference.variable and piece.role == Role.COMPUTED and not piece.event
@@ -61,7 +61,7 @@ class Cells:
             places = np.minimum(np.searchsorted(vertices, owners), len(vertices) - 1)
             if np.array_equal(vertices[places], owners):
                 return piece.at(places).evaluator.reading(self.read_afresh).value(piece.statement.value).symbol
-        return self.read(reference)
+        return self.read(reference._replace(is_indexed_by_data=reference.cells.size > 1))
 
     def _assemble(self, variable: Variable, cells: np.ndarray) -> Symbol:
         sources = self._sources_of(variable)

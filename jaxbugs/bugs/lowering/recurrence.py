@@ -41,8 +41,8 @@ class _Part(NamedTuple):
 class _Memory:
     """Where each cell that the scan makes lies in its result."""
 
-    def __init__(self, targets: Mapping[Piece, np.ndarray], lanes: Mapping[Piece, np.ndarray]) -> None:
-        self.symbol = Symbol((), is_array=False, name="#memory", declared_range=Range(may_overflow=True))
+    def __init__(self, targets: Mapping[Piece, np.ndarray], lanes: Mapping[Piece, np.ndarray], within: Range) -> None:
+        self.symbol = Symbol((), is_array=False, name="#memory", declared_range=within)
         self.steps: dict[Variable, np.ndarray] = {}  # (cell,), or -1 for one that is made elsewhere
         self.columns: dict[Variable, np.ndarray] = {}
         self.row_length = 0
@@ -86,7 +86,20 @@ def scan_pieces(
 ) -> tuple[Symbol, dict[Piece, np.ndarray]]:
     """The scan's result, and the position in it of each piece's `targets`, the cells that it makes."""
     lanes = schedule(list(targets), graph)
-    memory = _Memory(targets, lanes)
+    result, memory = _scan_symbol(targets, lanes, read_outside, make, Range(may_overflow=True))
+    if result.range.may_be_invalid:  # then so may what it remembers, and reading that needs guards
+        result, memory = _scan_symbol(targets, lanes, read_outside, make, result.range)
+    return result, {piece: memory.positions(piece.variable, cells) for piece, cells in targets.items()}
+
+
+def _scan_symbol(
+    targets: Mapping[Piece, np.ndarray],
+    lanes: Mapping[Piece, np.ndarray],
+    read_outside: Reader,
+    make: Make,
+    within: Range,
+) -> tuple[Symbol, _Memory]:
+    memory = _Memory(targets, lanes, within)
     step_key = Symbol((), is_array=False, name="#step key", declared_range=Range())
     parts, outer, made_ranges = [], [], []
     for piece, table in lanes.items():
@@ -102,7 +115,7 @@ def scan_pieces(
     shape = (len(activity[0].constant), memory.row_length)
     options = tuple(parts), bool(keys), memory.rows_kept, memory.row_length
     result = defer(_scan, [*keys, *activity, *outer], shape, *options, within=ranges.unknown(made_ranges))
-    return result, {piece: memory.positions(piece.variable, cells) for piece, cells in targets.items()}
+    return result, memory
 
 
 def _recall(memory: tuple[jax.Array, jax.Array], index: AnyArray, is_inside: AnyArray, outside: AnyArray) -> AnyArray:

@@ -35,7 +35,8 @@ class Treatments(NamedTuple):
 def define_states(states: Group, cells: Cells, names: Names) -> dict[Latent, Symbol]:
     blocks = {}
     for latent in states.latents:
-        within = Range(float(latent.lower.min()), float(latent.upper.max()))
+        # A table runs through the whole window from each state's lowest value, which may lead past its highest.
+        within = Range(float(latent.lower.min()), float(latent.lower.max()) + latent.window - 1)
         if not latent.piece.family.is_categorical:  # the bounds of counts come from the data
             within = Range(min(within.low, 0.0))
         blocks[latent] = given(names.take(latent.piece, "states"), latent.cells.shape, within)

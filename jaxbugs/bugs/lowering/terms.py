@@ -16,6 +16,7 @@ from jaxbugs.bugs.analysis.references import Reference
 from jaxbugs.bugs.language.families import FAMILIES
 from jaxbugs.bugs.lowering.tricks import may_pass_limit
 from jaxbugs.bugs.symbolic import densities
+from jaxbugs.bugs.symbolic.guards import guard_density
 from jaxbugs.bugs.symbolic.selection import broadcast, flatten, select_fully
 from jaxbugs.bugs.symbolic.symbols import Symbol, constant, defer
 from jaxbugs.latent import gibbs
@@ -41,6 +42,8 @@ class Term(NamedTuple):
 
 
 def term_of(piece: Piece, reader: Reader, use: Use = Use.PLAIN, is_normalised: bool = False) -> Term:
+    """With `is_normalised` a truncation keeps its constant, as it always does in a sum, which is a likelihood."""
+    is_normalised = is_normalised or use is Use.SUMMED
     law = law_of(piece, reader, is_screened=use is not Use.PLAIN, is_normalised=is_normalised)
     is_valid = law.is_valid
     distance = []
@@ -64,7 +67,10 @@ def term_of(piece: Piece, reader: Reader, use: Use = Use.PLAIN, is_normalised: b
             distance = [defer(_distance, inputs, piece.shape)]
 
     log_density = broadcast(log_density, piece.shape)
-    log_density = defer(_zero_density_if_invalid, [log_density, *([is_valid] if is_valid else [])], piece.shape)
+    if use is not Use.PLAIN and _may_be_degenerate(piece):
+        log_density = guard_density(log_density)
+    if is_valid or _may_be_nan(piece, law):
+        log_density = defer(_zero_density_if_invalid, [log_density, *([is_valid] if is_valid else [])], piece.shape)
     if use is Use.SAMPLED:
         log_density = defer(gibbs.penalised, [log_density, *distance], piece.shape)
     if piece.role == Role.OBSERVED:
@@ -78,6 +84,19 @@ def counted_together(terms: Iterable[Term]) -> Symbol:
 
 def total_of(terms: Iterable[Term], factor: float = 1.0) -> Symbol:
     return defer(_total, [term.log_density for term in terms], (), factor)
+
+
+def _may_be_degenerate(piece: Piece) -> bool:
+    """Whether arguments that are each valid may still give no distribution, as bounds that enclose no mass do."""
+    family = piece.family
+    has_matrix = any(domain.event_ndim == 2 for domain in family.arguments.values())
+    has_bounds = piece.statement.limits is not None or piece.censor is not None
+    return has_bounds or has_matrix or (isinstance(family.lower, str) and not family.is_discrete)
+
+
+def _may_be_nan(piece: Piece, law: Law) -> bool:
+    """A distribution gives -inf by itself for numbers outside their domains."""
+    return _may_be_degenerate(piece) or any(argument.symbol.range.may_be_invalid for argument in law.arguments)
 
 
 def _value_of(piece: Piece, law: Law, reader: Reader) -> Symbol:

@@ -6,14 +6,16 @@ may meet such a value has its inputs cut off from the gradient in just those cel
 away the density is invalid, and its gradient does not matter.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxbugs.arrays import AnyArray
 from jaxbugs.bugs.language import functions
-from jaxbugs.bugs.symbolic.symbols import Operation, Symbol
+from jaxbugs.bugs.symbolic.symbols import Operation, Symbol, defer, names_given
 from jaxbugs.model.special import is_traced
 
 
@@ -40,6 +42,27 @@ def guarded(inner: Guarded, *arrays: AnyArray) -> AnyArray:
         for array, cut_off, rank in zip(arrays, frozen, inner.input_ranks, strict=True)
     ]
     return inner.operation(*inner.options, *inputs)
+
+
+def guard_density(log_density: Symbol) -> Symbol:
+    """The same values, with all that their distribution is built from cut off wherever they are not finite."""
+    is_usable = defer(jnp.isfinite, [log_density], log_density.shape)
+
+    def guard(symbol: Symbol) -> Symbol:
+        if not symbol.is_array:
+            return replace(symbol, inputs=tuple(map(guard, symbol.inputs)))
+        if not names_given([symbol]):
+            return symbol
+        rank = len(log_density.shape)
+        shape = np.broadcast_shapes(symbol.shape[:rank], log_density.shape) + symbol.shape[rank:]
+        return defer(_cut_off_unless, [symbol, is_usable], shape)
+
+    return replace(log_density, inputs=tuple(map(guard, log_density.inputs)))
+
+
+def _cut_off_unless(array: AnyArray, is_usable: jax.Array) -> jax.Array:
+    is_usable = is_usable.reshape(is_usable.shape + (1,) * (array.ndim - is_usable.ndim))
+    return jnp.where(is_usable, array, jax.lax.stop_gradient(array))
 
 
 def function_called(symbol: Symbol) -> str | None:

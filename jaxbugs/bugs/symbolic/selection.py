@@ -76,6 +76,13 @@ def rearrange(operation: Operation, inputs: Sequence[Symbol], shape: Shape, *opt
     return apply(operation, inputs, shape, *options, within=None if is_constant else inputs[0].range)
 
 
+def origins(symbol: Symbol) -> set[Symbol]:
+    """The symbols whose cells this one only moves about."""
+    if symbol.operation is _concatenate:
+        return {origin for part in symbol.inputs for origin in origins(part)}
+    return origins(symbol.inputs[0]) if symbol.operation in REARRANGEMENTS else {symbol}
+
+
 def reshape(symbol: Symbol, shape: Shape) -> Symbol:
     return symbol if symbol.shape == shape else rearrange(_reshape, [symbol], shape, shape)
 

@@ -13,7 +13,7 @@ from jaxbugs.bugs.language.distributions import Misfit
 from jaxbugs.bugs.symbolic import ranges
 from jaxbugs.bugs.symbolic.guards import Guarded, function_called, guarded
 from jaxbugs.bugs.symbolic.ranges import Range
-from jaxbugs.bugs.symbolic.selection import rearrange
+from jaxbugs.bugs.symbolic.selection import origins, rearrange
 from jaxbugs.bugs.symbolic.symbols import ShapeError, Symbol, apply, constant, defer, literal
 from jaxbugs.model.supports import Shape
 
@@ -98,6 +98,8 @@ def call_on_cells(name: str, *operands: Symbol) -> Symbol:
         name = functions.ABSORBING_PRODUCT
     function = functions.ELEMENTWISE[name]
     within = ranges.of_call(name, *(operand.range for operand in operands))
+    if name == "-" and not origins(operands[0]).isdisjoint(origins(operands[1])):
+        within = within._replace(has_atoms=True)  # x[i] - x[j] is exactly 0 where i is j
     call = Guarded(functions.call, (name,), (0,) * len(operands), 0, needs_finite_inputs=not function.is_choice)
     return _defer_with_care(call, operands, shape, within)
 

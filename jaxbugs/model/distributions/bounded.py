@@ -16,6 +16,7 @@ from jaxbugs.model.special import (
     log_beta,
     log_gamma,
     namespace,
+    power_with_flat_zero,
     softplus,
     times_log,
     times_log_complement,
@@ -106,7 +107,7 @@ class Weibull(HalfLine):
         return self.scale * jnp.exp(log_gamma(1 + 1 / self.concentration))
 
     def _log_sf(self, x: Array) -> Array:
-        return -((x / self.scale) ** self.concentration)
+        return -power_with_flat_zero(x / self.scale, self.concentration)
 
 
 class LogNormal(HalfLine):
@@ -122,7 +123,8 @@ class LogNormal(HalfLine):
         return self._logged().stand_in()
 
     def _log_prob(self, x: Array) -> Array:
-        return jnp.where(x > 0, self._logged()._log_prob(jnp.log(x)) - jnp.log(x), -jnp.inf)
+        log_x = jnp.log(jnp.where(x > 0, x, 1.0))
+        return jnp.where(x > 0, self._logged()._log_prob(log_x) - log_x, -jnp.inf)
 
     def _free_log_prob(self, free: Array, value: Array) -> Array:
         return jnp.sum(self._logged()._log_prob(free))

@@ -21,7 +21,7 @@ from jaxbugs.model.distributions.bounded import ChiSquared, Gamma, HalfLine
 from jaxbugs.model.distributions.discrete import Poisson
 from jaxbugs.model.distributions.real_line import Normal, StudentT
 from jaxbugs.model.distributions.variates import draw_gamma, draw_poisson
-from jaxbugs.model.special import beta_cdf, log_beta, log_gamma, times_log
+from jaxbugs.model.special import beta_cdf, log_beta, log_gamma, power_with_flat_zero, times_log
 from jaxbugs.model.supports import CountVectors, Integers, Shape, Support
 
 _OFFSETS = np.arange(-80.0, 81.0)  # of the terms of a sum or an integral, about the largest
@@ -59,7 +59,9 @@ class GeneralisedGamma(HalfLine):
 
     def _log_prob(self, x: Array) -> Array:
         scaled, constant = self.rate * x, jnp.log(self.power * self.rate) - log_gamma(self.concentration)
-        return constant + times_log(self.power * self.concentration - 1, scaled) - scaled**self.power
+        return (
+            constant + times_log(self.power * self.concentration - 1, scaled) - power_with_flat_zero(scaled, self.power)
+        )
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return draw_gamma(key, self.concentration, shape) ** (1 / self.power) / self.rate
@@ -83,7 +85,8 @@ class ScaledGamma(HalfLine):
         return StudentT(self.df, 0.0, self.scale)
 
     def _log_prob(self, x: Array) -> Array:
-        return self._whole()._log_prob(x**-0.5) - 1.5 * jnp.log(x)
+        positive = jnp.where(x > 0, x, 1.0)
+        return jnp.where(x > 0, self._whole()._log_prob(positive**-0.5) - 1.5 * jnp.log(positive), -jnp.inf)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return self._whole()._sample(key, shape) ** -2
@@ -115,8 +118,10 @@ class NoncentralChiSquared(HalfLine):
         return weights, ChiSquared(self.df[..., None] + 2 * jnp.maximum(turns, 0))
 
     def _log_prob(self, x: Array) -> Array:
-        weights, parts = self._mixture((jnp.sqrt(self.df**2 / 4 + self.shift * x) - self.df / 2) / 2)
-        return special.logsumexp(weights + parts._log_prob(x[..., None]), -1)
+        positive = jnp.where(x > 0, x, 1.0)
+        weights, parts = self._mixture((jnp.sqrt(self.df**2 / 4 + self.shift * positive) - self.df / 2) / 2)
+        at_zero = ChiSquared(self.df)._log_prob(jnp.zeros(())) - self.shift / 2  # only j = 0 counts there
+        return jnp.where(x > 0, special.logsumexp(weights + parts._log_prob(positive[..., None]), -1), at_zero)
 
     def _log_sf(self, x: Array) -> Array:
         weights, parts = self._mixture(self.shift / 2)

@@ -16,7 +16,7 @@ from jaxbugs.bugs.treatments.enumeration.accumulation import accumulate, add
 from jaxbugs.bugs.treatments.enumeration.duplicates import Distinct, Hashes, distinct, mix
 from jaxbugs.bugs.treatments.enumeration.tables import Table, tabulate
 from jaxbugs.bugs.treatments.enumeration.units import find_units
-from jaxbugs.bugs.treatments.enumeration.windows import cutoff_alarms, priors_with_tails
+from jaxbugs.bugs.treatments.enumeration.windows import cutoff_alarms, with_tails
 from jaxbugs.latent import chains
 from jaxbugs.latent.elimination import Elimination, Stage
 from jaxbugs.model.supports import Shape
@@ -91,9 +91,11 @@ def sum_out(materials: Materials) -> Treated:
     router = _Router(order)
     totals = []  # parts of the result, each (unit,)
 
-    tables = {piece: tabulate(piece, materials, hashes) for piece in group.scopes}
+    tables = {}
     unit_of_instance = {}
-    for piece, (table, members) in tables.items():
+    for piece in group.scopes:
+        table, members = tabulate(piece, materials, hashes)
+        tables[piece] = table
         router.send(table)
         # A factor whose states are all known from the data goes straight into the result.
         any_state = table.states.max(1)
@@ -121,7 +123,7 @@ def sum_out(materials: Materials) -> Treated:
         else:
             totals.append(accumulate(message, alike.stand_ins, units.of_state[ends], (units.size,)))
 
-    [offsets] = substitute([_draw_back(router, summed, materials.key)], priors_with_tails(materials, tables))
+    [offsets] = substitute([_draw_back(router, summed, materials.key)], with_tails(materials, tables))
     drawn = defer(jnp.add, [offsets, constant(group.each("lower"))], offsets.shape)
     return Treated(
         values={latent: select_fully(drawn, numbers) for latent, numbers in group.numbers().items()},
