@@ -18,11 +18,11 @@ from jaxbugs.bugs.lowering.treatment import Materials
 from jaxbugs.bugs.symbolic.symbols import names_given
 
 _FEWEST_KEPT = 8
-_SIZES_A_DOUBLING = 4
+_SIZES_A_DOUBLING = 8
 
 
 class Distinct(NamedTuple):
-    kept: np.ndarray  # the items that are computed, in order
+    kept: np.ndarray  # the items that are computed
     stand_ins: np.ndarray  # (item,): the place among those of one that is like it
 
 
@@ -34,10 +34,11 @@ def mix(*parts: np.ndarray | int) -> np.ndarray:
     return hashes.reshape(np.broadcast_shapes(*map(np.shape, parts)))
 
 
-def distinct(hashes: np.ndarray, worthwhile_share: float) -> Distinct:
+def distinct(hashes: np.ndarray, worthwhile_share: float, uses_spares: bool = True) -> Distinct:
     """One item of each kind; or all the items, unless that leaves at most this share of them.
 
-    Some duplicates are kept too, so that the number comes in few sizes and other responses can share the program.
+    Some duplicates are kept as spares, so that the number comes in few sizes and other responses can share the program.
+    With `uses_spares` each stands for itself. Without, none stands for any, which keeps the others' pattern regular.
     """
     _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
     steps_up = math.ceil(_SIZES_A_DOUBLING * math.log2(max(len(firsts), _FEWEST_KEPT)))
@@ -46,10 +47,11 @@ def distinct(hashes: np.ndarray, worthwhile_share: float) -> Distinct:
     if count > worthwhile_share * len(hashes):
         return Distinct(items, items)
     spares = np.setdiff1d(items, firsts)[: count - len(firsts)]
-    kept = np.sort(np.concatenate([firsts, spares]))
-    stand_ins = firsts[kinds]
-    stand_ins[spares] = spares
-    return Distinct(kept, np.searchsorted(kept, stand_ins))
+    kept = np.concatenate([np.sort(firsts), spares])
+    stand_ins = np.searchsorted(np.sort(firsts), firsts[kinds])
+    if uses_spares:
+        stand_ins[spares] = np.arange(len(firsts), count)
+    return Distinct(kept, stand_ins)
 
 
 def _bits(numbers: np.ndarray) -> np.ndarray:

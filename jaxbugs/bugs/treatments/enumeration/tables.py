@@ -50,7 +50,7 @@ def tabulate(piece: Piece, materials: Materials, hashes: Hashes) -> tuple[Table,
 
     axis_of_state, states = _assign_axes(piece, scope, materials)
     factor_hashes = mix(hashes.of_terms(piece, axis_of_state).ravel()[members]).sum(1)
-    kept, rows = distinct(factor_hashes, _WORTHWHILE_SHARE)
+    kept, rows = distinct(factor_hashes, _WORTHWHILE_SHARE, uses_spares=False)
     log_density = materials.terms[piece].log_density
     if len(kept) < len(rows):
         log_density = term_of(piece.at(members[kept]), materials.cells.read_afresh, Use.SUMMED).log_density
