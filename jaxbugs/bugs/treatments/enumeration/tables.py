@@ -74,8 +74,11 @@ def tabulate(piece: Piece, materials: Materials, hashes: Hashes) -> tuple[Table,
 def _merge_loops(scope: np.ndarray, is_present: np.ndarray) -> np.ndarray:
     """The scope (instance..., place), cut to length 1 along each loop in which the states stay the same.
 
-    A missing response has the term 0 whatever its states are, so it goes with any.
+    A missing response has the term 0 whatever its states are, so it goes with any. Where most are missing they are
+    better left apart, to be dropped as duplicates of one another.
     """
+    if is_present.mean() < _WORTHWHILE_SHARE:
+        is_present = np.ones_like(is_present)
     for axis in range(is_present.ndim):
         shared = np.where(is_present[..., None], scope, -1).max(axis, keepdims=True)
         if np.all((scope == shared).all(-1) | ~is_present):
