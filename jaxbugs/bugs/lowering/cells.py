@@ -61,7 +61,8 @@ class Cells:
             places = np.minimum(np.searchsorted(vertices, owners), len(vertices) - 1)
             if np.array_equal(vertices[places], owners):
                 return piece.at(places).evaluator.reading(self.read_afresh).value(piece.statement.value).symbol
-        return self.read(reference._replace(is_indexed_by_data=reference.cells.size > 1))
+        leading = reference.cells.shape[: reference.cells.ndim - len(reference.trailing)]
+        return self.read(reference._replace(is_indexed_by_data=math.prod(leading) > 1))
 
     def _assemble(self, variable: Variable, cells: np.ndarray) -> Symbol:
         sources = self._sources_of(variable)

@@ -4,6 +4,7 @@ They follow from what each node reads, never from values at a trial point, which
 known by its cell and not by its value, so that what is compiled does not depend on which of its values repeat.
 """
 
+import enum
 import math
 from typing import NamedTuple
 
@@ -34,24 +35,34 @@ def mix(*parts: np.ndarray | int) -> np.ndarray:
     return hashes.reshape(np.broadcast_shapes(*map(np.shape, parts)))
 
 
-def distinct(hashes: np.ndarray, worthwhile_share: float, uses_spares: bool = True) -> Distinct:
-    """One item of each kind; or all the items, unless that leaves at most this share of them.
+class Spares(enum.Enum):
+    """Duplicates that are kept all the same, so that the number kept comes in few sizes.
 
-    Some duplicates are kept as spares, so that the number comes in few sizes and other responses can share the program.
-    With `uses_spares` each stands for itself. Without, none stands for any, which keeps the others' pattern regular.
+    Data sets with other responses can then share the program.
     """
+
+    NONE = enum.auto()
+    IDLE = enum.auto()  # they stand for no item, which keeps the others' pattern regular
+    USED = enum.auto()  # each stands for itself
+
+
+def distinct(hashes: np.ndarray, worthwhile_share: float, spares: Spares = Spares.USED) -> Distinct:
+    """One item of each kind; or all the items, unless that leaves at most this share of them."""
     _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
-    steps_up = math.ceil(_SIZES_A_DOUBLING * math.log2(max(len(firsts), _FEWEST_KEPT)))
-    count = math.ceil(2 ** (steps_up / _SIZES_A_DOUBLING))
+    count = len(firsts) if spares is Spares.NONE else _rounded_up(len(firsts))
     items = np.arange(len(hashes))
     if count > worthwhile_share * len(hashes):
         return Distinct(items, items)
-    spares = np.setdiff1d(items, firsts)[: count - len(firsts)]
-    kept = np.concatenate([np.sort(firsts), spares])
+    spare_items = np.setdiff1d(items, firsts)[: count - len(firsts)]
     stand_ins = np.searchsorted(np.sort(firsts), firsts[kinds])
-    if uses_spares:
-        stand_ins[spares] = np.arange(len(firsts), count)
-    return Distinct(kept, stand_ins)
+    if spares is Spares.USED:
+        stand_ins[spare_items] = np.arange(len(firsts), count)
+    return Distinct(np.concatenate([np.sort(firsts), spare_items]), stand_ins)
+
+
+def _rounded_up(count: int) -> int:
+    steps = math.ceil(_SIZES_A_DOUBLING * math.log2(max(count, _FEWEST_KEPT)))
+    return math.ceil(2 ** (steps / _SIZES_A_DOUBLING))
 
 
 def _bits(numbers: np.ndarray) -> np.ndarray:

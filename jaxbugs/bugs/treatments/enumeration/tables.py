@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbugs.arrays import AnyArray
-from jaxbugs.bugs.analysis.pieces import Piece
+from jaxbugs.bugs.analysis.pieces import Piece, Role
 from jaxbugs.bugs.lowering.terms import Use, term_of
 from jaxbugs.bugs.lowering.treatment import Materials
 from jaxbugs.bugs.states.groups import as_lists
 from jaxbugs.bugs.symbolic.program import Program, enclose, run_enclosed
 from jaxbugs.bugs.symbolic.symbols import Symbol, constant, defer, names_given
-from jaxbugs.bugs.treatments.enumeration.duplicates import Hashes, distinct, mix
+from jaxbugs.bugs.treatments.enumeration.duplicates import Hashes, Spares, distinct, mix
 from jaxbugs.latent.colouring import colour
 from jaxbugs.model.supports import Shape
 
@@ -50,7 +50,7 @@ def tabulate(piece: Piece, materials: Materials, hashes: Hashes) -> tuple[Table,
 
     axis_of_state, states = _assign_axes(piece, scope, materials)
     factor_hashes = mix(hashes.of_terms(piece, axis_of_state).ravel()[members]).sum(1)
-    kept, rows = distinct(factor_hashes, _WORTHWHILE_SHARE, uses_spares=False)
+    kept, rows = distinct(factor_hashes, _WORTHWHILE_SHARE, Spares.IDLE if piece.role == Role.OBSERVED else Spares.NONE)
     log_density = materials.terms[piece].log_density
     if len(kept) < len(rows):
         log_density = term_of(piece.at(members[kept]), materials.cells.read_afresh, Use.SUMMED).log_density
