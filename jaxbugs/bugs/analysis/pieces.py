@@ -97,6 +97,11 @@ class Piece:
             return np.ones(self.shape, bool)
         return self.variable.known[self.cells].reshape(*self.shape, -1).all(-1)
 
+    @property
+    def is_response(self) -> bool:
+        """Whether it is evidence with a density, as opposed to an observed function, which only constrains."""
+        return self.role in EVIDENCE and not self.family.observable
+
     def is_whole(self) -> bool:
         """Whether it is its variable, cell for cell."""
         return self.cells.size == self.variable.size and bool(np.all(np.diff(self.cells.ravel()) == 1))

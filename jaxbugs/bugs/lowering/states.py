@@ -20,7 +20,7 @@ from jaxbugs.bugs.states.latents import Latent
 from jaxbugs.bugs.states.plan import Plan
 from jaxbugs.bugs.symbolic.ranges import Range
 from jaxbugs.bugs.symbolic.selection import flatten
-from jaxbugs.bugs.symbolic.symbols import Symbol, constant, construct, defer, given
+from jaxbugs.bugs.symbolic.symbols import Symbol, constant, construct, defer, given, names_given
 from jaxbugs.errors import listing
 from jaxbugs.latent import gibbs
 from jaxbugs.model.states import Alarm
@@ -57,7 +57,6 @@ def apply_treatments(
     plan: Plan[Treatment], blocks: Mapping[Latent, Symbol], cells: Cells, terms: Mapping[Piece, Term]
 ) -> Treatments:
     result = Treatments({}, [], set())
-    sampled = {piece for own in plan.assignments if own.treatment.is_sampled for piece in own.group.scopes}
     marginals: list[Marginal] = []
     for number, (group, treatment, scheme) in enumerate(plan.assignments):
         materials = Materials(
@@ -72,44 +71,56 @@ def apply_treatments(
         )
         treated = treatment.lower(materials)
         result.alarms.extend(treated.alarms)
+        kind = Output.UPDATED if treatment.is_sampled else Output.DRAWN
         for latent, symbol in treated.values.items():
-            kind = Output.UPDATED if treatment.is_sampled else Output.DRAWN
             result.outputs[kind, _name(blocks[latent])] = defer(_as_type, [symbol], symbol.shape, latent.dtype)
 
-        marginal = treated.marginal
-        if marginal is None:
-            evidence = [terms[piece] for piece in group.scopes if _is_evidence(piece) and piece not in result.absorbed]
-            if evidence:
-                title = _title([term.piece for term in evidence], f"given {listing(group.names)}")
-                result.outputs[Output.LIKELIHOOD, title] = counted_together(evidence)
-            result.absorbed.update(term.piece for term in evidence)
-            continue
-        if not sampled.isdisjoint(group.scopes):
-            log_density = defer(gibbs.penalised, [marginal.log_density], marginal.log_density.shape)
-            marginal = marginal._replace(log_density=log_density)
-        marginals.append(marginal)
-        title = _title(
-            [piece for piece in group.scopes if piece.role in EVIDENCE], f"{listing(group.names)} summed out"
-        )
-        while (Output.LIKELIHOOD, title) in result.outputs:
-            title += "'"
-        result.outputs[Output.LIKELIHOOD, title] = marginal.log_density
-        result.absorbed.update(group.scopes)
+        if treated.marginal:
+            marginals.append(_for_sampled_states(treated.marginal, plan))
+            pieces = list(group.scopes)
+            _add_entry(result, pieces, f"{listing(group.names)} summed out", marginals[-1].log_density)
+        else:
+            pieces = [piece for piece in group.scopes if piece.is_response and piece not in result.absorbed]
+            if pieces:
+                _add_entry(
+                    result, pieces, f"given {listing(group.names)}", counted_together(terms[own] for own in pieces)
+                )
     return result
 
 
-def scattered_blocks(plan: Plan[Treatment], blocks: Mapping[Latent, Symbol], needed: Sequence[str]) -> Outputs:
-    """Each state that is integrated out, at any of the values in its window. A guide is a prior given such states."""
+def scattered_blocks(plan: Plan[Treatment], blocks: Mapping[Latent, Symbol], priors: Outputs) -> Outputs:
+    """For the guides: each block that one reads, and that is integrated out, at any of the values in its window."""
+    needed = names_given(symbol for (kind, _), symbol in priors.items() if kind is Output.GUIDE)
+    integrated = [latent for group in plan.groups(is_sampled=False) for latent in group.latents]
     outputs: Outputs = {}
-    for stream, (latent, block) in enumerate(blocks.items()):
-        if block.name in needed and not plan.treatment_of(latent).is_sampled:
+    for stream, latent in enumerate(integrated):
+        block = blocks[latent]
+        if block.name in needed:
             value_counts = np.clip(latent.upper - latent.lower + 1, 1, latent.window)
             inputs = [SEED, constant(latent.lower), constant(value_counts)]
             outputs[Output.SCATTERED, _name(block)] = defer(_draw_uniformly, inputs, block.shape, stream)
     return outputs
 
 
+def _for_sampled_states(marginal: Marginal, plan: Plan[Treatment]) -> Marginal:
+    """With a penalty in place of zero density, if it depends on any sampled states."""
+    if all(group.scopes.keys().isdisjoint(marginal.units) for group in plan.groups(is_sampled=True)):
+        return marginal
+    return marginal._replace(log_density=defer(gibbs.penalised, [marginal.log_density], marginal.log_density.shape))
+
+
+def _add_entry(result: Treatments, pieces: Sequence[Piece], treatment: str, log_likelihoods: Symbol) -> None:
+    """An entry of the likelihood that holds the terms of these pieces, with a name such as `y (z summed out)`."""
+    observed = dict.fromkeys(piece.variable.name for piece in pieces if piece.role in EVIDENCE)
+    name = f"{listing(observed)} ({treatment})"
+    while (Output.LIKELIHOOD, name) in result.outputs:
+        name += "'"
+    result.outputs[Output.LIKELIHOOD, name] = log_likelihoods
+    result.absorbed.update(pieces)
+
+
 def _factors(group: Group, terms: Mapping[Piece, Term], marginals: Sequence[Marginal]) -> list[Factors]:
+    """Terms that are already in a marginal count through its units, each of which depends on all their states."""
     factors = []
     scopes = dict(group.scopes)
     for marginal in marginals:
@@ -121,14 +132,6 @@ def _factors(group: Group, terms: Mapping[Piece, Term], marginals: Sequence[Marg
             scope = sparse.csr_array((np.ones(len(units), bool), (units, states)), (unit_count, group.size))
             factors.append(Factors(marginal.log_density, scope))
     return factors + [Factors(flatten([terms[piece].log_density]), scope) for piece, scope in scopes.items()]
-
-
-def _is_evidence(piece: Piece) -> bool:
-    return piece.role in EVIDENCE and not piece.family.observable
-
-
-def _title(evidence: Sequence[Piece], treatment: str) -> str:
-    return f"{listing(dict.fromkeys(piece.variable.name for piece in evidence))} ({treatment})"
 
 
 def _name(block: Symbol) -> str:

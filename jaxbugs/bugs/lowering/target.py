@@ -1,13 +1,13 @@
 """The fifth pass: every output of the model's program, as a symbol."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
 
 from jaxbugs.bugs.analysis.observations import check_values
-from jaxbugs.bugs.analysis.pieces import EVIDENCE, SCORED, Piece, Role
+from jaxbugs.bugs.analysis.pieces import SCORED, Piece, Role
 from jaxbugs.bugs.analysis.roles import Roles
 from jaxbugs.bugs.lowering import derived, states
 from jaxbugs.bugs.lowering.cells import Cells
@@ -17,7 +17,7 @@ from jaxbugs.bugs.lowering.names import Names, Output, Outputs
 from jaxbugs.bugs.lowering.parameters import Parameter, declare_parameters, define_parameters
 from jaxbugs.bugs.lowering.terms import Term, Use, term_of, total_of
 from jaxbugs.bugs.lowering.treatment import Treatment
-from jaxbugs.bugs.lowering.tricks import limit_alarm, may_pass_limit
+from jaxbugs.bugs.lowering.tricks import limit_alarms
 from jaxbugs.bugs.states.groups import Group
 from jaxbugs.bugs.states.latents import Latent
 from jaxbugs.bugs.states.plan import Plan
@@ -68,47 +68,48 @@ def lower(roles: Roles, plan: Plan[Treatment], monitor: Sequence[str] | None) ->
     nodes = define_nodes(roles, plan.states)
     uses = states.uses_of(plan)
     terms = {piece: term_of(piece, nodes.cells.read, uses.get(piece, Use.PLAIN)) for piece in roles.with_role(*SCORED)}
-    responses = [own for own in terms.values() if own.piece.role == Role.OBSERVED]
-    warnings = [
-        warning
-        for term in responses
-        if not term.piece.family.is_log_likelihood
-        for warning in check_values(term.piece, term.law)
-    ]
+    warnings = _check_responses(terms.values())
 
-    outputs, undeclared = declare_parameters(nodes.parameters, terms, names_given(nodes.blocks.values()))
-    guides = [symbol for (kind, _), symbol in outputs.items() if kind is Output.GUIDE]
-    if plan.assignments:
-        outputs |= states.scattered_blocks(plan, nodes.blocks, names_given(guides))
+    priors, undeclared = declare_parameters(nodes.parameters, terms, names_given(nodes.blocks.values()))
+    scattered = states.scattered_blocks(plan, nodes.blocks, priors)
     treatments = states.apply_treatments(plan, nodes.blocks, nodes.cells, terms)
-    left = [term for piece, term in terms.items() if piece not in treatments.absorbed]
-    evidence = [term for term in left if term.piece.role in EVIDENCE and not term.piece.family.observable]
-    likelihood = likelihood_of(evidence, nodes.names)
-    outputs |= likelihood.outputs | treatments.outputs
-    others = [term for term in left if term.piece in undeclared or _is_other_term(term)]
-    if others:
-        outputs[Output.OTHER_TERMS, ""] = total_of(others)
 
-    alarms = treatments.alarms + [
-        limit_alarm(own.piece, own.law) for own in responses if may_pass_limit(own.piece, own.law)
-    ]
-    outputs |= _alarm_outputs(alarms)
-    sampled = [parameter.piece for parameter in nodes.parameters]
-    sampled += [latent.piece for own in plan.assignments if own.treatment.is_sampled for latent in own.group.latents]
-    reported = derived.usual_monitor(roles, sampled) if monitor is None else tuple(dict.fromkeys(monitor))
-    outputs |= derived.derived_outputs(reported, roles, nodes.cells, nodes.parameters, terms)
+    # Each term counts once: in a declared prior, in a treatment's entry, in an entry of its own, or among the others.
+    left = [term for piece, term in terms.items() if piece not in treatments.absorbed]
+    likelihood = likelihood_of([term for term in left if term.piece.is_response], nodes.names)
+    others = [term for term in left if term.piece in undeclared or _is_other_term(term)]
+    other_terms: Outputs = {(Output.OTHER_TERMS, ""): total_of(others)} if others else {}
+
+    alarms = treatments.alarms + limit_alarms((term.piece, term.law) for term in terms.values())
+    reported = _usual_monitor(roles, plan, nodes) if monitor is None else tuple(dict.fromkeys(monitor))
+    reports = derived.derived_outputs(reported, roles, nodes.cells, nodes.parameters, terms)
+    density = priors | scattered | likelihood.outputs | treatments.outputs | other_terms
     return Target(
         roles=roles,
         plan=plan,
         nodes=nodes,
         terms=terms,
-        outputs=outputs,
+        outputs=density | _alarm_outputs(alarms) | reports,
         observed=likelihood.observed,
         reported=reported,
         alarms=tuple({alarm.name: alarm for alarm, _ in alarms}.values()),
         remarks=(*dict.fromkeys(likelihood.remarks), *_remarks_on_states(plan)),
-        warnings=tuple(warnings),
+        warnings=warnings,
     )
+
+
+def _check_responses(terms: Iterable[Term]) -> tuple[str, ...]:
+    warnings = []
+    for piece, law, _ in terms:
+        if piece.role == Role.OBSERVED and not piece.family.is_log_likelihood:
+            warnings += check_values(piece, law)
+    return tuple(warnings)
+
+
+def _usual_monitor(roles: Roles, plan: Plan[Treatment], nodes: Nodes) -> tuple[str, ...]:
+    parameters = [parameter.piece for parameter in nodes.parameters]
+    sampled_states = [latent.piece for group in plan.groups(is_sampled=True) for latent in group.latents]
+    return derived.usual_monitor(roles, parameters + sampled_states)
 
 
 def _is_other_term(term: Term) -> bool:
@@ -128,8 +129,8 @@ def _alarm_outputs(alarms: Sequence[tuple[Alarm, Symbol]]) -> Outputs:
 def _remarks_on_states(plan: Plan[Treatment]) -> list[str]:
     """The states that the likelihood is given, unless the names of its entries say so."""
     given_states = [] if plan.assignments else plan.states.names
-    integrated = {piece for own in plan.assignments if not own.treatment.is_sampled for piece in own.group.scopes}
-    for assignment in plan.assignments:
-        if assignment.treatment.is_sampled and not integrated.isdisjoint(assignment.group.scopes):
-            given_states += assignment.group.names
+    integrated = {piece for group in plan.groups(is_sampled=False) for piece in group.scopes}
+    for group in plan.groups(is_sampled=True):
+        if not integrated.isdisjoint(group.scopes):
+            given_states += group.names
     return [f"and given the drawn values of {listing(given_states)}"] if given_states else []

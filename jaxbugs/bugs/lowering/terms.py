@@ -45,34 +45,14 @@ def term_of(piece: Piece, reader: Reader, use: Use = Use.PLAIN, is_normalised: b
     """With `is_normalised` a truncation keeps its constant, as it always does in a sum, which is a likelihood."""
     is_normalised = is_normalised or use is Use.SUMMED
     law = law_of(piece, reader, is_screened=use is not Use.PLAIN, is_normalised=is_normalised)
-    is_valid = law.is_valid
-    distance = []
-    if piece.family.is_log_likelihood:
-        log_density = law.arguments[0].symbol
-    elif may_pass_limit(piece, law):
-        log_density = defer(_by_trick, [law.arguments[0].symbol], law.arguments[0].leading, piece.family.name)
-        is_valid = None
-    elif piece.role == Role.CENSORED:
-        bounds = [bound.symbol for bound in law.censoring if bound]
-        whole = densities.expanded(law.distribution, piece.shape)
-        log_density = defer(_log_mass, [whole, *bounds], piece.shape, densities.sides_of(law.censoring))
-    else:
-        inputs = [law.for_cells(), _value_of(piece, law, reader)]
-        # A dsum of vectors has a scalar family, and one term for each vector.
-        summed_axes = len(piece.event) - piece.family.rank
-        has_vectors = any(argument.event for argument in law.arguments) and not piece.family.observable
-        unused = [constant(~piece.present)] if piece.role == Role.OBSERVED and has_vectors else []
-        log_density = defer(_log_prob, [*inputs, *unused], piece.shape, summed_axes)
-        if use is Use.SAMPLED and not summed_axes:
-            distance = [defer(_distance, inputs, piece.shape)]
-
-    log_density = broadcast(log_density, piece.shape)
+    log_density = broadcast(_log_density(piece, law, reader), piece.shape)
     if use is not Use.PLAIN and _may_be_degenerate(piece):
         log_density = guard_density(log_density)
-    if is_valid or _may_be_nan(piece, law):
-        log_density = defer(_zero_density_if_invalid, [log_density, *([is_valid] if is_valid else [])], piece.shape)
+    verdict = [law.is_valid] if law.is_valid and not may_pass_limit(piece, law) else []
+    if verdict or _may_be_nan(piece, law):
+        log_density = defer(_zero_density_if_invalid, [log_density, *verdict], piece.shape)
     if use is Use.SAMPLED:
-        log_density = defer(gibbs.penalised, [log_density, *distance], piece.shape)
+        log_density = defer(gibbs.penalised, [log_density, *_distance_from_support(piece, law, reader)], piece.shape)
     if piece.role == Role.OBSERVED:
         log_density = defer(_zero_unless, [log_density, constant(piece.present)], piece.shape)
     return Term(piece, law, log_density)
@@ -84,6 +64,31 @@ def counted_together(terms: Iterable[Term]) -> Symbol:
 
 def total_of(terms: Iterable[Term], factor: float = 1.0) -> Symbol:
     return defer(_total, [term.log_density for term in terms], (), factor)
+
+
+def _log_density(piece: Piece, law: Law, reader: Reader) -> Symbol:
+    """It broadcasts to the piece's instances."""
+    if piece.family.is_log_likelihood:
+        return law.arguments[0].symbol
+    if may_pass_limit(piece, law):
+        return defer(_by_trick, [law.arguments[0].symbol], law.arguments[0].leading, piece.family.name)
+    if piece.role == Role.CENSORED:
+        bounds = [bound.symbol for bound in law.censoring if bound]
+        whole = densities.expanded(law.distribution, piece.shape)
+        return defer(_log_mass, [whole, *bounds], piece.shape, densities.sides_of(law.censoring))
+    inputs = [law.for_cells(), _value_of(piece, law, reader)]
+    # Vectors and matrices are not screened, so they are cut off from the gradient where the response is missing.
+    if piece.role == Role.OBSERVED and piece.is_response and any(argument.event for argument in law.arguments):
+        inputs.append(constant(~piece.present))
+    summed_axes = len(piece.event) - piece.family.rank  # a dsum of vectors has one term for each vector
+    return defer(_log_prob, inputs, piece.shape, summed_axes)
+
+
+def _distance_from_support(piece: Piece, law: Law, reader: Reader) -> list[Symbol]:
+    """As (instance...), if the piece has a value of its own under a distribution."""
+    if piece.role == Role.CENSORED or not piece.family.is_density or may_pass_limit(piece, law):
+        return []
+    return [defer(_distance, [law.for_cells(), _value_of(piece, law, reader)], piece.shape)]
 
 
 def _may_be_degenerate(piece: Piece) -> bool:

@@ -4,6 +4,8 @@ The constant in a trick is there only to keep a rate above 0, or a probability b
 the likelihood that was written is still used, so that the posterior does not depend on the constant.
 """
 
+from collections.abc import Iterable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -42,8 +44,12 @@ def may_pass_limit(piece: Piece, law: Law) -> bool:
     return bool(trick.is_beyond_limit(np.array([within.low, within.high])).any())
 
 
-def limit_alarm(piece: Piece, law: Law) -> tuple[Alarm, Symbol]:
-    """For a trick that may pass its limit."""
+def limit_alarms(laws: Iterable[tuple[Piece, Law]]) -> list[tuple[Alarm, Symbol]]:
+    """One for each trick that may pass its limit."""
+    return [_limit_alarm(piece, law) for piece, law in laws if may_pass_limit(piece, law)]
+
+
+def _limit_alarm(piece: Piece, law: Law) -> tuple[Alarm, Symbol]:
     trick = piece.family.trick
     assert trick is not None
     name = piece.variable.name

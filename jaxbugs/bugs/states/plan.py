@@ -51,6 +51,9 @@ class Plan[T: Bidder]:
             for group, treatment, _ in self.assignments
         )
 
+    def groups(self, is_sampled: bool) -> list[Group]:
+        return [group for group, treatment, _ in self.assignments if treatment.is_sampled == is_sampled]
+
     def treatment_of(self, latent: Latent) -> T:
         return next(assignment.treatment for assignment in self.assignments if latent in assignment.group.latents)
 
