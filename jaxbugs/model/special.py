@@ -145,7 +145,7 @@ softplus.defjvps(lambda tangent, _, x: tangent * sigmoid(x))
 def log1mexp(x: jax.Array) -> jax.Array:
     """log(1 - exp(x)) for x <= 0."""
     near_zero = x > -np.log(2)
-    close = jnp.log(-jnp.expm1(jnp.where(near_zero, x, -1.0)))
+    close = log_with_flat_zero(-jnp.expm1(jnp.where(near_zero, x, -1.0)))
     return jnp.where(near_zero, close, jnp.log1p(-jnp.exp(jnp.where(near_zero, -1.0, x))))
 
 

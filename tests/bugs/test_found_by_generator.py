@@ -30,6 +30,14 @@ PROGRAMS = {
         data={"y": 1.5, "a": [NA, 2.3, NA]},
         state={"m": 0.5, "a": [1.8, NA, 3.9]},
     ),
+    "a truncation so far out that the tail beyond it underflows": Program(
+        """model {
+          a ~ dgamma(8, 2)
+          y ~ dgamma(1 + a, a) T(0.2, 1 + exp(a))
+        }""",
+        data={"y": 0.9},
+        state={"a": 5.5},
+    ),
 }
 
 

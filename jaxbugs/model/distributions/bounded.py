@@ -15,6 +15,7 @@ from jaxbugs.model.special import (
     beta_cdf,
     log_beta,
     log_gamma,
+    log_with_flat_zero,
     namespace,
     power_with_flat_zero,
     softplus,
@@ -58,10 +59,10 @@ class Gamma(HalfLine):
         return self.concentration / self.rate
 
     def _log_cdf(self, x: Array) -> Array:
-        return jnp.log(special.gammainc(self.concentration, self.rate * x))
+        return log_with_flat_zero(special.gammainc(self.concentration, self.rate * x))
 
     def _log_sf(self, x: Array) -> Array:
-        return jnp.log(special.gammaincc(self.concentration, self.rate * x))
+        return log_with_flat_zero(special.gammaincc(self.concentration, self.rate * x))
 
 
 class ChiSquared(Gamma):
@@ -226,7 +227,7 @@ class Uniform(Distribution):
         return (self.lower + self.upper) / 2
 
     def _log_sf(self, x: Array) -> Array:
-        return jnp.log((self.upper - x) / (self.upper - self.lower))
+        return log_with_flat_zero((self.upper - x) / (self.upper - self.lower))
 
 
 class Beta(Distribution):
@@ -258,7 +259,7 @@ class Beta(Distribution):
         return self.a / (self.a + self.b)
 
     def _log_cdf(self, x: Array) -> Array:
-        return jnp.log(beta_cdf(self.a, self.b, x))
+        return log_with_flat_zero(beta_cdf(self.a, self.b, x))
 
     def _log_sf(self, x: Array) -> Array:
-        return jnp.log(beta_cdf(self.b, self.a, 1 - x))
+        return log_with_flat_zero(beta_cdf(self.b, self.a, 1 - x))

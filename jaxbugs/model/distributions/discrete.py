@@ -61,10 +61,10 @@ class Poisson(Distribution):
         return self.rate if "rate" in self.arguments else jnp.exp(self.log_rate)
 
     def _log_cdf(self, x: Array) -> Array:
-        return jnp.log(special.gammaincc(x + 1, self._mean()))
+        return log_with_flat_zero(special.gammaincc(x + 1, self._mean()))
 
     def _log_sf(self, x: Array) -> Array:
-        return jnp.log(special.gammainc(x + 1, self._mean()))
+        return log_with_flat_zero(special.gammainc(x + 1, self._mean()))
 
 
 class NegativeBinomial(Distribution):
@@ -102,10 +102,10 @@ class NegativeBinomial(Distribution):
         return self.mu if "mu" in self.arguments else jnp.exp(self.log_mean)
 
     def _log_cdf(self, x: Array) -> Array:
-        return jnp.log(beta_cdf(self.size, x + 1, self.size / (self.size + self._mean())))
+        return log_with_flat_zero(beta_cdf(self.size, x + 1, self.size / (self.size + self._mean())))
 
     def _log_sf(self, x: Array) -> Array:
-        return jnp.log(beta_cdf(x + 1, self.size, self._mean() / (self.size + self._mean())))
+        return log_with_flat_zero(beta_cdf(x + 1, self.size, self._mean() / (self.size + self._mean())))
 
 
 class Binomial(Distribution):
@@ -150,10 +150,10 @@ class Binomial(Distribution):
         return self.n * self._chance()
 
     def _log_cdf(self, x: Array) -> Array:
-        return jnp.log(beta_cdf(jnp.maximum(self.n - x, 1), x + 1, self._chance(of_success=False)))
+        return log_with_flat_zero(beta_cdf(jnp.maximum(self.n - x, 1), x + 1, self._chance(of_success=False)))
 
     def _log_sf(self, x: Array) -> Array:
-        return jnp.log(beta_cdf(x + 1, jnp.maximum(self.n - x, 1), self._chance()))
+        return log_with_flat_zero(beta_cdf(x + 1, jnp.maximum(self.n - x, 1), self._chance()))
 
 
 class Bernoulli(Binomial):
@@ -196,7 +196,7 @@ class BetaBinomial(Distribution):
         return self.n * self.a / (self.a + self.b)
 
     def _log_sf(self, x: Array) -> Array:
-        return jnp.log(_beta_binomial_tail(*jnp.broadcast_arrays(x, self.n, self.a, self.b)))
+        return log_with_flat_zero(_beta_binomial_tail(*jnp.broadcast_arrays(x, self.n, self.a, self.b)))
 
 
 def _log_beta_binomial(x: Array, n: Array, a: Array, b: Array) -> Array:
@@ -269,7 +269,7 @@ class Categorical(_Weighted):
         return self._chances() @ self.categories
 
     def _log_sf(self, x: Array) -> Array:
-        return jnp.log(jnp.sum(self._chances() * (self.categories > x[..., None]), -1))
+        return log_with_flat_zero(jnp.sum(self._chances() * (self.categories > x[..., None]), -1))
 
 
 class Multinomial(_Weighted):

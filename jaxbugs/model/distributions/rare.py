@@ -21,7 +21,7 @@ from jaxbugs.model.distributions.bounded import ChiSquared, Gamma, HalfLine
 from jaxbugs.model.distributions.discrete import Poisson
 from jaxbugs.model.distributions.real_line import Normal, StudentT
 from jaxbugs.model.distributions.variates import draw_gamma, draw_poisson
-from jaxbugs.model.special import beta_cdf, log_beta, log_gamma, power_with_flat_zero, times_log
+from jaxbugs.model.special import beta_cdf, log_beta, log_gamma, log_with_flat_zero, power_with_flat_zero, times_log
 from jaxbugs.model.supports import CountVectors, Integers, Shape, Support
 
 _OFFSETS = np.arange(-80.0, 81.0)  # of the terms of a sum or an integral, about the largest
@@ -46,7 +46,7 @@ class F(HalfLine):
         return self.m / jnp.maximum(self.m - 2, 0)
 
     def _log_sf(self, x: Array) -> Array:
-        return jnp.log(beta_cdf(self.m / 2, self.n / 2, self.m / (self.m + self.n * x)))
+        return log_with_flat_zero(beta_cdf(self.m / 2, self.n / 2, self.m / (self.m + self.n * x)))
 
 
 class GeneralisedGamma(HalfLine):
@@ -125,7 +125,9 @@ class NoncentralChiSquared(HalfLine):
 
     def _log_sf(self, x: Array) -> Array:
         weights, parts = self._mixture(self.shift / 2)
-        return jnp.log(jnp.sum(jnp.exp(weights) * special.gammaincc(parts.concentration, x[..., None] / 2), -1))
+        return log_with_flat_zero(
+            jnp.sum(jnp.exp(weights) * special.gammaincc(parts.concentration, x[..., None] / 2), -1)
+        )
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         count_key, key = jax.random.split(key)
@@ -197,7 +199,7 @@ class Hypergeometric(Distribution):
         return jnp.where(x[..., None] == self.counts, self._log_chances(), 0).sum(-1)
 
     def _log_sf(self, x: Array) -> Array:
-        return jnp.log(jnp.sum(jnp.exp(self._log_chances()) * (self.counts > x[..., None]), -1))
+        return log_with_flat_zero(jnp.sum(jnp.exp(self._log_chances()) * (self.counts > x[..., None]), -1))
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return jax.random.categorical(key, self._log_chances(), shape=shape)

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxbugs.errors import InputError
 from jaxbugs.model.distributions.base import POSITIVE, REAL, Distribution
-from jaxbugs.model.special import beta_cdf, log_rising, softplus
+from jaxbugs.model.special import beta_cdf, log_rising, log_with_flat_zero, softplus
 from jaxbugs.model.supports import Shape, ShapeLike
 
 LOG_SQRT_TWO_PI = 0.5 * np.log(2 * np.pi)
@@ -103,7 +103,7 @@ class StudentT(_Symmetric):
         central = jnp.abs(z) < 1e-4
         tail = 0.5 * beta_cdf(self.df / 2, 0.5, self.df / (self.df + jnp.where(central, 1.0, z) ** 2))
         line = 0.5 + z * jnp.exp(self._standard_log_prob(jnp.zeros(())))
-        return jnp.log(jnp.where(central, line, jnp.where(z < 0, tail, 1 - tail)))
+        return log_with_flat_zero(jnp.where(central, line, jnp.where(z < 0, tail, 1 - tail)))
 
     def _standard_sample(self, key: Array, shape: Shape) -> Array:
         return jax.random.t(key, self.df, shape)
