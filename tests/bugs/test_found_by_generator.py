@@ -38,6 +38,15 @@ PROGRAMS = {
         data={"y": 0.9},
         state={"a": 5.5},
     ),
+    "a summed count at which a truncation's whole mass underflows": Program(
+        """model {
+          a ~ dnorm(0, 1)
+          z ~ dpois(exp(a))
+          y ~ dgamma(1.5, exp(z)) T(0.2, 1 + exp(a))
+        }""",
+        data={"y": 0.9},
+        state={"a": 0.3, "z": 1},
+    ),
 }
 
 

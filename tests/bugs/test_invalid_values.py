@@ -118,7 +118,8 @@ def test_a_term_at_the_edge_of_its_support_can_be_thrown_away(name):
 
 @pytest.mark.parametrize(
     "law",
-    """dgamma(2 + a, 5) T(0.2, 900); dgamma(300 + a, 300) T(1e-9, 2); dbeta(200 + a, 2) T(1e-9, ); dweib(2, a) T(0.5, 1e9)
+    """dgamma(2 + a, 5) T(0.2, 900); dgamma(300 + a, 300) T(1e-9, 2); dbeta(200 + a, 2) T(1e-9, )
+    dweib(2, a) T(0.5, 1e9)
     dpois(a) T(1, 900); dbin(a, 900) T(0, 899); dnegbin(a, 2) T(0, 9000); dnorm(a, 1) T(-900, 900); dexp(a) T(0, 1e9)
     dlnorm(a, 1) T(0, 1e99); dt(a, 1, 90) T(-1e9, 1e9); dlogis(a, 1) T(-900, 900); ddexp(a, 1) T(-900, 900)
     dunif(0, 2 + a) T(0, 9); dpar(90 * a, 0.5) T(0.1, 1e9); dchisqr(3 * a) T(0.1, 9000); df(90, 90 * a) T(1e-20, 1e20)
