@@ -49,11 +49,11 @@ settings = Settings(
 )
 all_met, setup = True, describe_setup(given.peers)
 for name in given.suites:
-    report = Report(Path(name).stem, setup)
+    report = Report(Path(name).stem, setup, given.output)
     if name in SUITES:
         importlib.import_module(SUITES[name]).run(settings, report)
     else:
         require_right(compare(str(Path(name).resolve()), [report.suite], ALL_ENGINES, settings, report), report)
-    report.save(given.output)
+    report.finish()
     all_met &= report.all_met
 sys.exit(0 if all_met else 1)

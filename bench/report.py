@@ -53,8 +53,9 @@ def describe_setup(peer_python: str) -> dict[str, Any]:
 
 
 class Report:
-    def __init__(self, suite: str, setup: dict[str, Any]) -> None:
-        self.suite, self.setup = suite, setup
+    def __init__(self, suite: str, setup: dict[str, Any], folder: Path | None = None) -> None:
+        """With a `folder`, each table and target is saved as it comes, so a run that is stopped loses nothing."""
+        self.suite, self.setup, self.folder = suite, setup, folder
         self.targets: list[Row] = []
         self._markdown = [f"# {suite}"]
         self._tables: list[list[Row]] = []
@@ -81,22 +82,30 @@ class Report:
         numeric = [column for column in header if any(isinstance(row.get(column), float) for row in rows)]
         if numeric and (plot is None or plot in numeric):
             self._plots.append((rows, plot or numeric[0]))
+        self._save_text()
 
     def target(self, figure: str, value: float, least: float = -np.inf, most: float = np.inf) -> None:
         met = bool(least <= value <= most)
         wanted = f"at least {least:g}" if np.isfinite(least) else f"at most {most:g}"
         self.targets.append({"figure": figure, "value": value, "target": wanted, "met": met})
         self.say(f"{'met   ' if met else 'MISSED'} {figure}: {value:.3g} (target: {wanted})")
+        self._save_text()
 
-    def save(self, folder: Path) -> None:
+    def finish(self) -> None:
+        self._save_text()
+        if self.folder and self._plots:
+            self._draw().savefig(self.folder / f"{self.suite}.png", dpi=120)
+
+    def _save_text(self) -> None:
+        folder = self.folder
+        if folder is None:
+            return
         folder.mkdir(parents=True, exist_ok=True)
         record = json.dumps(self.setup | {"tables": self._tables, "targets": self.targets}, default=float)
         strict = json.loads(record, parse_constant=lambda name: None)  # JSON has no NaN
         (folder / f"{self.suite}.json").write_text(json.dumps(strict, indent=1), "utf-8")
         picture = [f"![]({self.suite}.png)"] if self._plots else []
         (folder / f"{self.suite}.md").write_text("\n\n".join(self._markdown + picture) + "\n", "utf-8")
-        if self._plots:
-            self._draw().savefig(folder / f"{self.suite}.png", dpi=120)
 
     def _draw(self) -> Figure:
         """A panel a table: a row for each value of its first column, and a colour an engine."""

@@ -22,12 +22,14 @@ PEERS = (
 TARGETS = {("BlackJAX", "NumPyro"): 2, ("nutpie",): 10, ("JAGS",): 50}
 
 
-def measure(python: str, engine: str, layout: str, likelihood: str, species: int, share: float = 1) -> dict[str, Any]:
+def measure(
+    python: str, engine: str, layout: str, likelihood: str, species: int, share: float = 1, limit: float = 3600
+) -> dict[str, Any]:
     """A row of the table. The time of a subset is scaled up, all but what is done only once."""
     timed = max(round(species * share), 1)
     row = {"engine": engine, "set-up": layout, "species timed": timed}
     try:
-        result = run_worker(python, "bench.species.engines", engine, likelihood, timed, layout)
+        result = run_worker(python, "bench.species.engines", engine, likelihood, timed, layout, limit=limit)
     except EngineFailed as failure:
         return row | {"verdict": str(failure)}
     if (row := row | judge_draws(likelihood, result["first"]))["verdict"] != "right":

@@ -20,6 +20,9 @@ from jaxbugs.threads import core_count
 _COMPILE_CELLS = 1_000_000  # a compile takes as long as this many more cells in the model of one data set
 _CPU_CHUNK = 64  # data sets: enough to spread Python's overhead, and few enough to stay near the cache
 _CPU_CHUNK_CELLS = 2**21  # so that a chunk of large models does not take hours
+_GPU_CHUNKS = 4
+_LEAST_GPU_CHUNK = 1000  # data sets, if they fit
+_SMALL_CARD = 2**33  # bytes
 _FEW_PROGRAMS = 3
 _PYTHON_ADVICE = (
     "To allow it, give the data's part as likelihood=, and pass summaries such as x.mean() or len(y) as data."
@@ -96,20 +99,31 @@ def _similar_lengths(bounds: dict[Hashable, BoundModel]) -> Iterator[dict[Hashab
     yield {name: bounds[name] for name in names}
 
 
+def chunks_at_once(devices: tuple[Any, ...]) -> int:
+    """On a GPU there are several, so that the host adapts and summarises some while the card runs another."""
+    return core_count() if devices[0].platform == "cpu" else min(core_count(), _GPU_CHUNKS)
+
+
+def _free_on(devices: tuple[Any, ...]) -> int:
+    """Bytes. Under some of its allocators JAX cannot tell, and then a chunk that proves too large is halved."""
+    reports = [device.memory_stats() or {} for device in devices]
+    return sum(report.get("bytes_limit", _SMALL_CARD) - report.get("bytes_in_use", 0) for report in reports)
+
+
 def cut_into_chunks(bucket: Bucket, options: Options, device: Any, vectorize: bool | None) -> Iterator[Chunk]:
     count, largest = len(bucket.bounds), max(bucket.bounds.values(), key=lambda bound: bound.structure.cost)
     structure = largest.structure
     devices = find_devices(device, structure.cost * options.chains * count)
     data_bytes = sum(array.nbytes for array in jax.tree.leaves(largest.arrays))
     each = 2 * options.bytes_needed(structure) + options.chains * data_bytes
-    most = free_memory() // (2 * each)
-    workers = core_count() if devices[0].platform == "cpu" else 1
+    workers = chunks_at_once(devices)
+    most = free_memory() // (2 * each * (workers + 1))
     if devices[0].platform == "cpu":
-        most = min(most // (workers + 1), _CPU_CHUNK, _CPU_CHUNK_CELLS // structure.cost)
+        most = min(most, _CPU_CHUNK, _CPU_CHUNK_CELLS // structure.cost)
     else:
         lane_bytes = data_bytes + 8 * (32 * structure.widest + 1000 * structure.size)
-        room = sum(device.memory_stats()["bytes_limit"] for device in devices) // 2
-        most = min(most, room // (options.chains * lane_bytes))
+        most = min(most, _free_on(devices) // (2 * workers * options.chains * lane_bytes))
+        workers = int(np.clip(count // _LEAST_GPU_CHUNK, 1, workers))
     capacity = math.ceil(count / (workers * math.ceil(count / (workers * max(most, 1)))))  # an equal share for each
     names, options = list(bucket.bounds), replace(options, job_size=count)
     for start in range(0, count, capacity):

@@ -23,7 +23,7 @@ from jaxbugs.model.model import Model, Request
 from jaxbugs.model.values import Data
 from jaxbugs.results.fits import INTERRUPTED, Fits
 from jaxbugs.sampling.options import Options, check_options
-from jaxbugs.sampling.placement import find_devices
+from jaxbugs.sampling.placement import find_devices, small_jobs_on_host
 from jaxbugs.sampling.progress import ProgressBar
 
 
@@ -47,6 +47,7 @@ class _Part:
     folder: Folder | None = None
 
 
+@small_jobs_on_host()
 def sample_batch(
     model: Model | Mapping[str, Model],
     data: Any,
@@ -181,7 +182,7 @@ def _fit_the_rest(job: _Job, part: _Part, bar: ProgressBar) -> None:
         finished = run_elsewhere(job.executor, binder, chunks, job.keep_draws, fits.notes)
     else:
         work = options.chains * sum(bound.structure.cost for bound in bounds.values())
-        finished = run_here(binder, chunks, job.keep_draws, find_devices(device, work)[0].platform == "cpu")
+        finished = run_here(binder, chunks, job.keep_draws, find_devices(device, work))
     with contextlib.closing(finished):  # type: ignore[type-var]
         for outcomes in finished:
             if folder:

@@ -8,11 +8,11 @@ from typing import Any
 
 import jax
 
-from jaxbugs.batch.buckets import Chunk
+from jaxbugs.batch.buckets import Chunk, chunks_at_once
 from jaxbugs.batch.work import Outcome, fit_chunk, fit_shipped_chunk, reason_for
 from jaxbugs.errors import InputError
 from jaxbugs.model.binding import Binder
-from jaxbugs.threads import WORKER_PREFIX, core_count
+from jaxbugs.threads import WORKER_PREFIX
 
 _IN_FLIGHT = 256  # chunks on an executor, whose number of workers is not known
 _TRIES = 3
@@ -53,15 +53,20 @@ def _as_finished(
             future.cancel()
 
 
-def run_here(binder: Binder, chunks: Sequence[Chunk], keep_draws: bool, on_cpu: bool) -> Iterator[list[Outcome]]:
+def run_here(
+    binder: Binder, chunks: Sequence[Chunk], keep_draws: bool, devices: tuple[Any, ...]
+) -> Iterator[list[Outcome]]:
     stop = threading.Event()
-    if not on_cpu or len(chunks) < core_count():  # each chunk then spreads over the cores by itself
+    workers = chunks_at_once(devices)
+    on_cpu = devices[0].platform == "cpu"
+    if len(chunks) < (workers if on_cpu else 2):  # each chunk then spreads over the cores by itself
         yield from (fit_chunk(binder, chunk, keep_draws, stop) for chunk in chunks)
         return
-    with ThreadPoolExecutor(core_count(), thread_name_prefix=WORKER_PREFIX) as pool:
+    # A GPU's few chunks leave cores free, which their host work may use.
+    with ThreadPoolExecutor(workers, thread_name_prefix=WORKER_PREFIX if on_cpu else "jaxbugs-chunk") as pool:
         try:
             finished = _as_finished(
-                lambda chunk: pool.submit(fit_chunk, binder, chunk, keep_draws, stop), deque(chunks), core_count() + 1
+                lambda chunk: pool.submit(fit_chunk, binder, chunk, keep_draws, stop), deque(chunks), workers + 1
             )
             yield from (future.result() for _, future in finished)
         finally:
@@ -99,4 +104,4 @@ def run_elsewhere(
             return
     count = sum(len(chunk.data_sets) for chunk in chunks)
     notes.append(f"The executor lost {count} data sets ({reason}), so they were fitted in this process.")
-    yield from run_here(binder, chunks, keep_draws, jax.default_backend() == "cpu")
+    yield from run_here(binder, chunks, keep_draws, tuple(jax.local_devices()))

@@ -15,7 +15,7 @@ from jaxbugs.results.fit import Fit
 from jaxbugs.results.fits import Record
 from jaxbugs.sampling.driver import Driver
 from jaxbugs.sampling.engine import Engine
-from jaxbugs.sampling.placement import find_devices, place
+from jaxbugs.sampling.placement import find_devices, place, small_jobs_on_host
 from jaxbugs.sampling.single import fit_alone, widened
 from jaxbugs.sampling.watch import Watch
 
@@ -34,6 +34,7 @@ def reason_for(error: Exception) -> str:
     return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
 
 
+@small_jobs_on_host()
 def fit_chunk(binder: Binder, chunk: Chunk, keep_draws: bool, stop: threading.Event) -> list[Outcome]:
     """An error is narrowed down to the data sets that cause it, and the others finish."""
 

@@ -94,6 +94,8 @@ class Driver:
         cohort = gather(self.bounds, self.generators, self.options.chains)
         self.watch.announce("compiling", 0)
         self.engine.prepare(kernel, cohort)
+        if self.engine.placement.vectorised and self.options.kernel == "auto" and kernel == Nuts():
+            self.engine.prepare(Hmc(), cohort)  # which most data sets will get
         cohort, failures = find_starts(
             self.engine, cohort, self.bounds, self.generators, self.options.inits, with_gradient=kernel != Slice()
         )
@@ -205,6 +207,7 @@ class Driver:
 
     def _round(self, kernel: Kernel, cohort: Cohort, count: int, earlier: Kept | None) -> tuple[Cohort, Kept, Table]:
         """`count` more draws, and the summary of all of them."""
+        engine = self.engine.regrouped(cohort)
         thin = self.options.thin
         self.watch.announce(f"sampling ({kernel.name})", count * thin)
         parts = [] if earlier is None else [earlier]
@@ -213,7 +216,7 @@ class Driver:
         for done in range(0, count, block):
             first_iteration = cohort.iteration
             transitions = min(block, count - done) * thin
-            cohort, window = self.engine.advance(kernel, cohort, transitions, adapt=False, thin=thin)
+            cohort, window = engine.advance(kernel, cohort, transitions, adapt=False, thin=thin)
             if window.positions.shape[2] == 0:  # interrupted before a draw was kept
                 break
             generated = self._generate(cohort, window.positions, window.discrete, first_iteration)
@@ -235,7 +238,7 @@ class Driver:
         arrays = jax.tree.map(lambda array: array[cohort.member], self.raw_arrays)
         counters = first_iteration[:, None, None] + np.arange(positions.shape[2])
         seeds = noise.branch(~cohort.seeds[..., None], counters)
-        return self.engine.generate(self.stored, arrays, cohort.centring, positions, discrete, seeds)
+        return self.engine.regrouped(cohort).generate(self.stored, arrays, cohort.centring, positions, discrete, seeds)
 
     def _finish(self, kernel: Kernel, cohort: Cohort, kept: Kept, table: Table, index: int) -> Fit:
         """The fit of the cohort's `index`-th data set, without any padding."""
@@ -247,7 +250,7 @@ class Driver:
         own_table = {name: table[name][index, *cells[name]] for name in self.judged}
         run = Run(
             kernel=WithStates(kernel).name if self.structure.sampled_states else kernel.name,
-            device=str(self.engine.placement),
+            device=str(self.engine.regrouped(cohort).placement),
             seed=self.options.seed,
             warmup=int(cohort.warmup[index]),
             thin=self.options.thin,

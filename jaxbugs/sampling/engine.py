@@ -62,6 +62,14 @@ class Engine:
         lanes_at_once = placement.width if placement.vectorised else 1
         cells_at_once = 2**23 if placement.on_cpu else 2**31
         self._most_rows = max(1, cells_at_once // (structure.cost * lanes_at_once))
+        stragglers = placement.for_stragglers
+        self._for_stragglers = Engine(structure, stragglers, self.watch) if stragglers else None
+
+    def regrouped(self, cohort: Cohort) -> "Engine":
+        """The engine for a cohort that has become this small."""
+        if self._for_stragglers and self.placement.leaves_as_stragglers(cohort.size, self.structure.cost):
+            return self._for_stragglers
+        return self
 
     def prepare(self, kernel: Kernel, cohort: Cohort) -> None:
         """Start compiling a kernel for cohorts shaped like this one."""
@@ -107,7 +115,8 @@ class Engine:
         count = int(np.clip(_CALL_SECONDS / self._seconds_a_transition, 1, min(most, self._capacity)))
         program = self._chain_program(kernel, setting, chains).ready()
         began = time.perf_counter()
-        segment = program(setting, chains, (np.int64(count),), functools.partial(_trim, count, kept, adapt))
+        wanted = functools.partial(_wanted, adapt)
+        segment = program(setting, chains, (np.int64(count),), wanted, functools.partial(_trim, count, kept))
         measured = (time.perf_counter() - began) / count
         self._seconds_a_transition = max(measured, self._seconds_a_transition / 8)
         return segment
@@ -180,8 +189,9 @@ class Engine:
         """The job's results for `rows`. Both are (data set, row, ...)."""
         data_sets, count = jax.tree.leaves(rows)[0].shape[:2]
         block = min(job.most_rows, self._most_rows)
-        blocks = math.ceil(count / block)
-        if count % block:
+        group = self.placement.group
+        blocks = group * math.ceil(count / (group * block))
+        if count < blocks * block:
             last_row = np.full(blocks * block - count, -1)
             spare = job.as_spare(jax.tree.map(lambda array: array[:, last_row], rows))
             rows = jax.tree.map(lambda *parts: np.concatenate(parts, 1), rows, spare)
@@ -219,6 +229,8 @@ class Engine:
 def _trace_capacity(structure: Structure, placement: Placement) -> int:
     """The most transitions in one call. Every call zeroes that many rows of the trace, however few it fills."""
     longest = 1000 if placement.width == 1 and structure.size < 30 else 250
+    if not placement.on_cpu:  # all the rows are then copied to the host too
+        longest = 50
     state_count = sum(math.prod(block.shape) for block in structure.sampled_states.values())
     cells_a_lane = min(2**17, 2**25 // placement.width)
     return int(np.clip(cells_a_lane // (structure.size + state_count // 4), 4, longest))
@@ -252,10 +264,13 @@ def _segment_outline(chains: Chain, with_gradients: bool) -> Segment:
     return Segment(state=chains.state, step_size=leaf, trace=trace)
 
 
-def _trim(count: int, kept: slice, with_gradients: bool, segment: Segment) -> Segment:
+def _wanted(with_gradients: bool, segment: Segment) -> Segment:
+    return segment if with_gradients else segment._replace(trace=segment.trace._replace(gradients=None))
+
+
+def _trim(count: int, kept: slice, segment: Segment) -> Segment:
     """Only the `count` rows that a call filled, and of the large ones only those that are `kept`."""
-    trace = segment.trace if with_gradients else segment.trace._replace(gradients=None)
-    filled = jax.tree.map(lambda rows: rows[:, :count], trace)
+    filled = jax.tree.map(lambda rows: rows[:, :count], segment.trace)
     thinned = jax.tree.map(lambda rows: rows[:, kept], filled)
     return segment._replace(trace=thinned._replace(statistics=filled.statistics))
 

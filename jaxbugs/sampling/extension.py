@@ -14,11 +14,12 @@ from jaxbugs.sampling.checkpoint import Job
 from jaxbugs.sampling.driver import Driver
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.options import Options, check_options
-from jaxbugs.sampling.placement import find_devices, place
+from jaxbugs.sampling.placement import find_devices, place, small_jobs_on_host
 from jaxbugs.sampling.supervision import supervise
 from jaxbugs.sampling.watch import Watch
 
 
+@small_jobs_on_host()
 def extend(fit: Fit, draws: int, output: PathLike | None, overwrite: bool, device: Any, progress: bool | None) -> Fit:
     run = fit.run
     chains, earlier_draws = fit.stats["lp"].shape

@@ -15,9 +15,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxbugs.errors import InputError
 from jaxbugs.sampling.kernels.base import get_row, set_row
-from jaxbugs.threads import thread_map
+from jaxbugs.threads import core_count, thread_map
 
 _GPU_WORK = 2_000_000  # cells touched by one step of all lanes, from which a GPU is expected to win
+_STRAGGLING_SHARE = 0.25  # of a batch's lanes
 _CPU_BATCH_WIDTH = 32
 _CPU_LOCK_STEP_WIDTH = 8
 _CPU_CALL_WORK = 2**17  # cells touched by one step of all the lanes in a call
@@ -27,8 +28,10 @@ _SMALL_MODEL_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
+# A GPU otherwise adds into a cell in any order, and picks kernels by timing them. Either would unseed the draws.
+_GPU_OPTIONS: dict[str, Any] = {"xla_gpu_deterministic_ops": True}
 
-_compiler = ThreadPoolExecutor(2, thread_name_prefix="jaxbugs-compile")
+_compiler = ThreadPoolExecutor(max(2, core_count() // 2), thread_name_prefix="jaxbugs-compile")
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,9 @@ class Placement:
     devices: tuple[Any, ...]
     vectorised: bool  # lanes run in lock step under vmap, or else one after another
     width: int  # lanes in one compiled call
-    batched: bool  # each lane carries its own data set
+    batched: bool  # the lanes of a call belong to several data sets
+    group: int = 1  # neighbouring lanes of a batch that belong to one data set, and share one copy of its arrays
+    for_stragglers: "Placement | None" = None  # where a few data sets go on when the rest of a batch are done
 
     @property
     def on_cpu(self) -> bool:
@@ -46,6 +51,11 @@ class Placement:
     def is_single_lane(self) -> bool:
         """Whether a call is one lane, whose arrays need no axis of lanes."""
         return self.width == 1 and not self.batched
+
+    def leaves_as_stragglers(self, data_sets: int, cost: int) -> bool:
+        """Whether so few data sets would finish sooner on cores. A GPU is no faster for ten chains than thousands."""
+        lanes = data_sets * self.group
+        return lanes <= _STRAGGLING_SHARE * self.width and lanes * cost < _GPU_WORK
 
     def __str__(self) -> str:
         return self.devices[0].platform + (f" x {len(self.devices)}" if len(self.devices) > 1 else "")
@@ -58,17 +68,25 @@ def find_devices(device: Any, work: int) -> tuple[Any, ...]:
     if device not in ("auto", "cpu", "gpu"):
         raise InputError(f'device must be "auto", "cpu", "gpu" or a jax.Device, not {device!r}.')
     if device == "auto":
-        backend = None if work >= _GPU_WORK else _small_job_backend()
-        return tuple(jax.local_devices(backend=backend))
+        return tuple(jax.local_devices(backend=None)) if work >= _GPU_WORK else _host_devices()
     try:
         return tuple(jax.local_devices(backend=device))
     except RuntimeError:
         raise InputError(f'device="{device}" was asked for, but JAX finds none. A GPU needs the cuda extra.') from None
 
 
-def _small_job_backend() -> str | None:
+def _host_devices() -> tuple[Any, ...]:
+    """The CPU, unless the user has forbidden JAX to use it."""
     platforms = jax.config.jax_platforms
-    return "cpu" if not platforms or "cpu" in platforms else None
+    return tuple(jax.local_devices(backend="cpu" if not platforms or "cpu" in platforms else None))
+
+
+@contextlib.contextmanager
+def small_jobs_on_host() -> Iterator[None]:
+    """Whatever is not placed, such as a check of the data, would otherwise claim most of the first GPU's memory."""
+    has_gpu = jax.default_backend() != "cpu"
+    with jax.default_device(_host_devices()[0]) if has_gpu else contextlib.nullcontext():
+        yield
 
 
 def place(
@@ -82,17 +100,27 @@ def place(
     cpu_width = int(np.clip(_CPU_CALL_WORK // cost, 1, _CPU_BATCH_WIDTH))
     if not vectorised:
         return Placement(devices=devices[:1], vectorised=False, width=cpu_width, batched=True)
-    lanes_a_device = math.ceil(chains * data_sets / len(devices))
+    lanes_a_device = chains * math.ceil(data_sets / len(devices))
+    for_stragglers = None
     if on_cpu:  # a core pays for each lane at every step of the slowest, so small groups are faster than one wide one
         lanes_a_device = min(lanes_a_device, cpu_width, _CPU_LOCK_STEP_WIDTH)
-    return Placement(devices=devices, vectorised=True, width=lanes_a_device * len(devices), batched=True)
+    elif _host_devices()[0].platform == "cpu":
+        for_stragglers = place(_host_devices(), False, chains, data_sets, cost)
+    return Placement(
+        devices=devices,
+        vectorised=True,
+        width=lanes_a_device * len(devices),
+        batched=True,
+        group=math.gcd(chains, lanes_a_device),
+        for_stragglers=for_stragglers,
+    )
 
 
 class Program:
     """`function(shared, lane, *common)`, compiled in the background for one placement and one set of shapes.
 
-    The arrays of `shared` are (data set, ...), and those of `lanes` are (data set, lane, ...). `common` holds scalars
-    that are the same for every lane: a loop that they count needs no mask in lock step.
+    The arrays of `shared` are (data set, ...), and those of `lanes` are (data set, lane, ...), in whole groups.
+    `common` holds scalars that are the same for every lane: a loop that they count needs no mask in lock step.
 
     A call that is not full is padded with copies of its last lane. Lanes that run one after another skip those. In
     lock step a copy goes through each loop together with its original, so it never keeps another lane waiting.
@@ -120,10 +148,10 @@ class Program:
             in_specs = (split, split, whole, whole)
             mapped = jax.shard_map(mapped, mesh=mesh, in_specs=in_specs, out_specs=split, check_vma=False)
 
-        def outline(tree: Any, leading_axes: int, by_lane: bool) -> Any:
-            """The shapes that one call takes."""
-            sharding = NamedSharding(mesh, split if by_lane else whole)
-            width = (placement.width,) if by_lane else ()
+        def outline(tree: Any, leading_axes: int, rows: int | None) -> Any:
+            """The shapes that one call takes: with so many `rows`, or with no such axis."""
+            sharding = NamedSharding(mesh, split if rows else whole)
+            width = (rows,) if rows else ()
             return jax.tree.map(
                 lambda array: jax.ShapeDtypeStruct(width + array.shape[leading_axes:], array.dtype, sharding=sharding),
                 tree,
@@ -131,12 +159,12 @@ class Program:
 
         with _collector_paused():
             lowered = jax.jit(mapped).lower(
-                outline(shared, 1, by_lane=placement.batched),
-                outline(lanes, 2, by_lane=not placement.is_single_lane),
-                outline(common, 0, by_lane=False),
-                outline(np.int64(0), 0, by_lane=False),
+                outline(shared, 1, placement.width // placement.group if placement.batched else None),
+                outline(lanes, 2, None if placement.is_single_lane else placement.width),
+                outline(common, 0, None),
+                outline(np.int64(0), 0, None),
             )
-        options = None
+        options = None if placement.on_cpu else _GPU_OPTIONS
         if placement.on_cpu and cost < _SMALL_MODEL:
             options = _SMALL_MODEL_OPTIONS | {"xla_backend_optimization_level": 0 if brief else 1}
         self._compiled = _compiler.submit(_compile, lowered, options)
@@ -151,9 +179,13 @@ class Program:
         shared: Any,
         lanes: Any,
         common: tuple[np.generic, ...] = (),
+        wanted: Callable[[Any], Any] = lambda results: results,
         trim: Callable[[Any], Any] = lambda results: results,
     ) -> Any:
-        """The results, as (data set, lane, ...). `trim` cuts each call's, as (lane, ...), before they are joined."""
+        """The results, as (data set, lane, ...).
+
+        Of each call's, `wanted` picks the arrays that leave the device, and `trim` then cuts them, as (lane, ...).
+        """
         placement = self.placement
         compiled = self._compiled.result()
         data_sets, lanes_each = jax.tree.leaves(lanes)[0].shape[:2]
@@ -164,7 +196,7 @@ class Program:
             used = min(placement.width, total - first)
             padded = np.minimum(np.arange(first, first + placement.width), total - 1)
             chosen = first if placement.is_single_lane else padded
-            owners = padded // lanes_each if placement.batched else 0
+            owners = padded[:: placement.group] // lanes_each if placement.batched else 0
             results = compiled(
                 jax.tree.map(lambda array: array[owners], shared),
                 jax.tree.map(lambda array: array[chosen], flat),
@@ -172,10 +204,12 @@ class Program:
                 np.int64(used),
             )
             kept = np.newaxis if placement.is_single_lane else slice(used)
-            return trim(jax.tree.map(lambda array: np.asarray(array)[kept], results))
+            return trim(jax.tree.map(lambda array: array[kept], jax.device_get(wanted(results))))
 
         def join(*parts: np.ndarray) -> np.ndarray:
-            return np.concatenate(parts).reshape(data_sets, lanes_each, *parts[0].shape[1:])
+            # On a CPU, a call's results are views of JAX's own buffers, so even one is copied.
+            joined = parts[0] if len(parts) == 1 and not placement.on_cpu else np.concatenate(parts)
+            return joined.reshape(data_sets, lanes_each, *joined.shape[1:])
 
         return jax.tree.map(join, *thread_map(call, range(0, total, placement.width), placement.on_cpu))
 
@@ -191,7 +225,14 @@ def _over_lanes(
     if placement.is_single_lane:
         return run_lane(shared, lanes)
     if placement.vectorised:
-        return jax.vmap(run_lane, (0 if placement.batched else None, 0))(shared, lanes)
+        run_group = jax.vmap(run_lane, (None, 0))
+        if not placement.batched:
+            return run_group(shared, lanes)
+        groups = jax.tree.map(
+            lambda rows: rows.reshape(len(rows) // placement.group, placement.group, *rows.shape[1:]), lanes
+        )
+        results = jax.vmap(run_group)(shared, groups)
+        return jax.tree.map(lambda rows: jax.lax.collapse(rows, 0, 2), results)
 
     def inputs_of(index: jax.Array) -> Any:
         return jax.tree.map(lambda rows: get_row(rows, index), (shared, lanes))

@@ -14,13 +14,14 @@ from jaxbugs.sampling.checkpoint import Job
 from jaxbugs.sampling.driver import Driver
 from jaxbugs.sampling.engine import Engine
 from jaxbugs.sampling.options import Options, check_options
-from jaxbugs.sampling.placement import find_devices, place
+from jaxbugs.sampling.placement import find_devices, place, small_jobs_on_host
 from jaxbugs.sampling.supervision import supervise
 from jaxbugs.sampling.watch import Watch
 
 _WIDENING_TO_START = 4  # doublings
 
 
+@small_jobs_on_host()
 def sample(
     model: Model,
     data: Any = None,

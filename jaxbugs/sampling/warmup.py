@@ -1,5 +1,6 @@
 """The order of warm-up: windows of NUTS that each improve the coordinates, then the choice of a kernel."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,6 +22,7 @@ _FINAL_WINDOW = 50  # tunes the step size alone
 _SHORTEST_WINDOW = 5
 _FIRST_TELLING_WINDOW = 2  # before it, the metric is too poor to tell a jump or a stranded chain
 _EXTRA_WINDOWS = 6
+_COMMON_SHARE = 0.95  # of the data sets in lock step
 DEFAULT_WARMUP = sum(count for count, _ in _WINDOWS) + _FINAL_WINDOW
 _HMC_SAVING = 2e9  # cells of work in sampling, from which compiling HMC as well pays
 
@@ -56,10 +58,14 @@ def warm_up(
     *counts, final_count = _window_lengths(warmup_length(options, effort))
     may_slice = options.kernel == "auto" and kernel == Nuts()
     is_unsettled = np.zeros(cohort.size, bool)
+    common_depth = MAX_DEPTH
     for number, (count, (_, depth)) in enumerate(zip(counts, _WINDOWS, strict=True)):
         if count == 0:
             continue
-        cohort, window = engine.advance(kernel, cohort.tuned(max_depth=depth), count, adapt=True)
+        engine = engine.regrouped(cohort)
+        cohort = cohort.tuned(max_depth=min(depth, common_depth))
+        cohort, window = engine.advance(kernel, cohort, count, adapt=True)
+        common_depth = _common_depth(engine, window)
         is_telling = number >= _FIRST_TELLING_WINDOW
         if may_slice and is_telling:
             jumps = _jumps_where_suspected(engine, cohort, window, is_first_look=number == _FIRST_TELLING_WINDOW)
@@ -76,10 +82,26 @@ def warm_up(
         if not is_unsettled.any():
             break
         if not is_unsettled.all():
-            yield from _choose_kernel(engine, options, kernel, take(cohort, ~is_unsettled), final_count)
-        cohort, window = engine.advance(kernel, take(cohort, is_unsettled), counts[-1], adapt=True)
+            settled = take(cohort, ~is_unsettled)
+            yield from _choose_kernel(engine, options, kernel, settled, final_count, common_depth)
+        cohort = take(cohort, is_unsettled).tuned(max_depth=_WINDOWS[-1][1])
+        engine = engine.regrouped(cohort)
+        cohort, window = engine.advance(kernel, cohort, counts[-1], adapt=True)
+        common_depth = _common_depth(engine, window)
         cohort, is_unsettled = _learn(engine, cohort, window, rough, rescue=True)
-    yield from _choose_kernel(engine, options, kernel, cohort, final_count)
+    yield from _choose_kernel(engine, options, kernel, cohort, final_count, common_depth)
+
+
+def _common_depth(engine: Engine, window: Window) -> int:
+    """The greatest tree depth for the next window: in lock step, twice the steps that nearly every data set takes.
+
+    All lanes wait for the deepest tree, and among thousands one is always deep. A data set that this limit cuts short
+    is unsettled, and gets more windows without it.
+    """
+    if not (engine.placement.vectorised and engine.placement.batched):
+        return MAX_DEPTH
+    mean_steps = window.statistics["n_steps"].mean((1, 2))
+    return min(math.ceil(math.log2(1 + 2 * np.quantile(mean_steps, _COMMON_SHARE))), MAX_DEPTH)
 
 
 def _window_lengths(total: int) -> list[int]:
@@ -118,17 +140,18 @@ def _learn(
 
 
 def _choose_kernel(
-    engine: Engine, options: Options, kernel: Kernel, cohort: Cohort, count: int
+    engine: Engine, options: Options, kernel: Kernel, cohort: Cohort, count: int, depth: int
 ) -> Iterator[tuple[Kernel, Cohort]]:
     """Settle the step size in `count` transitions, and split the cohort by the kernel that is to make its draws."""
-    cohort = cohort.tuned(max_depth=MAX_DEPTH)
+    engine = engine.regrouped(cohort)
     use_hmc = np.full(cohort.size, options.kernel == "hmc")
     if count:
-        cohort, window = engine.advance(kernel, cohort, count, adapt=True)
+        cohort, window = engine.advance(kernel, cohort.tuned(max_depth=depth), count, adapt=True)
         step_size = adaptation.pooled_step_size(window)
         cohort = cohort.tuned(step_size=step_size, length=adaptation.integration_time(cohort, window))
         if options.kernel == "auto" and kernel == Nuts():
             use_hmc = _suits_hmc(engine, options, window)
+    cohort = cohort.tuned(max_depth=MAX_DEPTH)
     if use_hmc.any():
         yield Hmc(), take(cohort, use_hmc)
     if not use_hmc.all():
