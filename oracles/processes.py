@@ -1,6 +1,7 @@
 """Runs another engine in a process of its own."""
 
 import os
+import signal
 import subprocess
 import time
 from typing import Any
@@ -28,6 +29,8 @@ def run_process(command: list[Any], limit: float = 3600, **environment: str) -> 
         raise EngineFailed(f"over {limit:.0f} s") from None
     except FileNotFoundError:
         raise EngineFailed("missing") from None
+    if done.returncode < 0:
+        raise EngineFailed(signal.strsignal(-done.returncode))
     if done.returncode:
         reason = (done.stderr.strip().splitlines() or ["no message"])[-1]
         raise EngineFailed("missing" if reason.startswith("ModuleNotFoundError") else reason[:100])

@@ -9,11 +9,10 @@ from typing import Any
 
 from bench.harness import Settings
 from bench.report import Report, Row
+from bench.textbooks.jobs import TEXTBOOKS, all_jobs
 from jaxbugs.threads import thread_map
-from oracles.examples import SHARED
 from oracles.processes import EngineFailed, run_process
 
-TEXTBOOKS = SHARED / "textbooks"
 TOLERANCE = 1e-6  # relative
 
 
@@ -51,7 +50,7 @@ def run(settings: Settings, report: Report) -> None:
     if not TEXTBOOKS.is_dir():
         report.say(f"Skipped, since {TEXTBOOKS} is absent.")
         return
-    jobs = {job["id"]: job for job in json.loads((TEXTBOOKS / "index.json").read_text("utf-8"))}
+    jobs = {job["id"]: job for job in sorted(all_jobs(), key=lambda job: job["id"])}
     if unknown := [name for name in settings.only if name not in jobs]:
         raise SystemExit(f"There is no job {unknown[0]} in {TEXTBOOKS}.")
     rows = thread_map(lambda name: _check(jobs[name], settings.limit), settings.only or list(jobs))

@@ -7,13 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import jaxbugs as jb
+from bench.textbooks.jobs import text_of
 from oracles.interpreter import Oracle, cells_of
 from oracles.points import Point, simulate_point
 from oracles.programs.compiled import deviance_at
-
-
-def _text(job: Path) -> str:
-    return (job / "model.bug").read_text("utf-8", errors="replace")
 
 
 def _recorded_point(job: Path) -> Point:
@@ -25,23 +22,23 @@ def interpret(job: Path, saved: Path) -> dict[str, Any]:
     sys.setrecursionlimit(100_000)  # a node is computed by way of all its ancestors
     if (job / "state.rds").exists():
         point = _recorded_point(job)
-        oracle = Oracle(_text(job), point.data)
+        oracle = Oracle(text_of(job.name), point.data)
         oracle.move_to(cells_of(point.state))
         point = point._replace(deviance=oracle.deviance())
     else:
         inits = jb.read_inits(job / "inits.rds") if (job / "inits.rds").exists() else []
-        point = simulate_point(_text(job), jb.read_data(job / "data.rds"), inits[0] if inits else {})
+        point = simulate_point(text_of(job.name), jb.read_data(job / "data.rds"), inits[0] if inits else {})
     saved.write_bytes(pickle.dumps(point))
     return {"expected": point.deviance, "replaced": point.replaced}
 
 
 def bind(job: Path, saved: Path) -> dict[str, Any]:
-    return {"coordinates": jb.from_bugs(_text(job)).bind(jb.read_data(job / "data.rds")).size}
+    return {"coordinates": jb.from_bugs(text_of(job.name)).bind(jb.read_data(job / "data.rds")).size}
 
 
 def explain(job: Path, saved: Path) -> dict[str, Any]:
     point = pickle.loads(saved.read_bytes()) if saved.exists() else _recorded_point(job)
-    return {"deviance": deviance_at(_text(job), point.data, point.state)}
+    return {"deviance": deviance_at(text_of(job.name), point.data, point.state)}
 
 
 if __name__ == "__main__":
