@@ -206,7 +206,7 @@ FAMILIES: dict[str, Scalar | Other] = {
     "dbin": Scalar(stats.binom, lambda p, size: (size, p), _binomial),
     "dpois": Scalar(stats.poisson, lambda rate: (rate,), _poisson),
     "dbetabin": Scalar(stats.betabinom, lambda a, b, size: (size, a, b)),
-    "dnegbin": Scalar(stats.nbinom, lambda p, size: (size, p)),
+    "dnegbin": Scalar(stats.nbinom, lambda p, size: (size or 1e-300, p)),  # a size of 0 gives 0, as in JAGS
     "dhyper": Scalar(stats.nchypergeom_fisher, lambda marked, rest, drawn, odds: (marked + rest, marked, drawn, odds)),
     "dflat": Other(lambda x: 0.0, lambda random: random.random()),
     "dcat": Other(

@@ -71,7 +71,7 @@ def test_states_that_cannot_move_are_reported_even_if_they_are_not_monitored(bod
         jb.sample(model, {"y": 3.5, "v": 0}, seed=1, draws=200, monitor="a", inits=inits)
 
 
-def test_a_mode_beyond_a_count_s_window_is_found():
+def test_a_mode_beyond_a_count_s_window_is_found(no_closed_form):
     """With y = 1, the window holds 27 values. It shows no trace of the second mean, 70."""
     text = "model { k ~ dcat(c(1, 1)); for (i in 1:2) { N[i] ~ dpois(mean[k]); y[i] ~ dbin(0.01, N[i]) } }"
     fit = jb.sample(jb.from_bugs(text), {"y": [1, 0], "mean": [5, 70]}, seed=1)
@@ -84,7 +84,7 @@ def test_a_mode_beyond_a_count_s_window_is_found():
     ("law", "y"),
     [("dbin(0.5 - 0.47 * w, n)", [2, 1, 3, 2, 0, 2, 1, 3, 2, 2]), ("dnorm(n / (1 + 34 * w), 25)", [2])],
 )
-def test_a_window_is_too_narrow_where_the_likelihood_still_rises_at_its_top(law, y):
+def test_a_window_is_too_narrow_where_the_likelihood_still_rises_at_its_top(law, y, no_closed_form):
     """With w = 1 the count is about 70. In the window, that has next to no likelihood."""
     text = f"model {{ w ~ dbern(0.5); n ~ dpois(3 + 67 * w); for (j in 1:{len(y)}) {{ y[j] ~ {law} }} }}"
     bound = jb.from_bugs(text).bind({"y": y})

@@ -112,6 +112,47 @@ CASES = {
         {"y": [0, 0]},
         {"w": [0, 1], "z": range(20)},
     ),
+    "n-mixture, long form, with a count that is known and one that is never visited": (
+        "for (i in 1:3) { z[i] ~ dpois(a * i) }; for (k in 1:7) { y[k] ~ dbin(b^x[k], z[site[k]]) }",
+        {"y": [2, 1, 1, 2, 0, 2, NA], "site": [1, 1, 2, 1, 1, 1, 3], "x": [1, 2, 1, 0.5, 1, 3, 1], "z": [NA, 3, NA]},
+        {"z": range(17)},
+    ),
+    "n-mixture, negative binomial, by two methods": (
+        "z ~ dnegbin(a, 1 + b); logit(p) <- b; for (j in 1:2) { y[j] ~ dbin(p, z) }; x ~ dbin(a * b, z)",
+        {"y": [3, 2], "x": 2},
+        {"z": range(40)},
+    ),
+    "n-mixture, with a visit that misses nothing": (
+        "z ~ dpois(5 * a); for (j in 1:3) { y[j] ~ dbin(max(b, x[j]), z) }",
+        {"y": [1, 3, 2], "x": [0, 1, 0]},
+        {"z": range(9)},
+    ),
+    "n-mixture, with one switch above two counts and in their detection": (
+        "w ~ dbern(a); x ~ dnorm(w, 1); for (t in 1:2) { z[t] ~ dnegbin(0.8, 1 + w); "
+        "for (j in 1:2) { y[t, j] ~ dbin(b / (1 + w), z[t]) } }",
+        {"y": [[1, 2], [0, 0]], "x": 0.3},
+        {"w": [0, 1], "z": range(18)},
+    ),
+    "n-mixture, zero-inflated at one of two sites": (
+        "w ~ dbern(a); z[1] ~ dnegbin(0.8, 2 * w); z[2] ~ dpois(b); for (i in 1:2) { y[i] ~ dbin(b, z[i]) }",
+        {"y": [0, 1]},
+        {"w": [0, 1], "z": range(16)},
+    ),
+    "counts whose detection depends on them": (
+        "z ~ dpois(3 * a); p <- b / (1 + z); for (j in 1:2) { y[j] ~ dbin(p, z) }",
+        {"y": [1, 2]},
+        {"z": range(24)},
+    ),
+    "counts of what is left": (
+        "z ~ dpois(3 * a); y[1] ~ dbin(b, z); y[2] ~ dbin(b, max(z - y[1], 0))",
+        {"y": [1, 2]},
+        {"z": range(24)},
+    ),
+    "counts that are truncated": (
+        "z ~ dpois(3 * a) T(1, ); for (j in 1:2) { y[j] ~ dbin(b, z) }",
+        {"y": [0, 0]},
+        {"z": range(24)},
+    ),
 }
 SAMPLED = {
     "indicators": (
@@ -150,6 +191,7 @@ def test_sums_and_draws_equal_enumeration(case):
     text, p, count = f"model {{ a ~ dunif(0, 1); b ~ dunif(0, 1); {body} }}", {"a": 0.6, "b": 0.35}, 20_000
     bound = bind(jb.from_bugs(text), data, Request(monitor=tuple(ranges)))
     assert not bound.structure.sampled_states
+    assert ("closed form" in str(jb.explain(jb.from_bugs(text), data))) == ("n-mixture" in case)
     exact, cells, grid, weights = enumerate_states(text, data, ranges, p)
     density, gradient = jax.jit(jax.value_and_grad(bound.log_prob))(p)
     assert density == pytest.approx(exact, abs=1e-7)
@@ -195,7 +237,7 @@ def test_a_multinomial_state_and_a_parameter_that_depends_on_one():
     assert_mean(fit.draws["g"], evidence[1] / evidence.sum())
 
 
-def test_a_cut_off_widens_by_itself():
+def test_a_cut_off_widens_by_itself(no_closed_form):
     model = jb.from_bugs("model { for (i in 1:2) { N[i] ~ dpois(60); y[i] ~ dbin(0.05, N[i]) } }")
     fit = jb.sample(model, {"y": [2, 4]}, seed=1, monitor="N")
     assert fit.run.widening > 0 and "gibbs" not in fit.kernel

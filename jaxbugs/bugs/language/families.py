@@ -76,6 +76,8 @@ class Family:
 
     is_categorical: bool = False  # its values are few, and are labels rather than counts
     trials: str | None = None  # the argument that its count cannot exceed, or that its counts add up to
+    thins: bool = False  # it keeps each of its trials independently, with one probability
+    survives_thinning: bool = False  # a thinned count is of its family: it is a Poisson or negative binomial
     weights: str | None = None  # an argument that zeros may lengthen, so that its slice may vary with the loop
     takes_fractions: bool = False
     is_proper: bool = True
@@ -219,6 +221,7 @@ _ENTRIES = (
         upper="n",
         is_discrete=True,
         aliases=("dbinom",),
+        thins=True,
         link=Link("p", "logit"),
         trials="n",
     ),
@@ -240,6 +243,7 @@ _ENTRIES = (
         link=Link("lambda", "log"),
         takes_fractions=True,
         trick=_ZEROS_TRICK,
+        survives_thinning=True,
     ),
     Family(
         "dnegbin",
@@ -248,6 +252,7 @@ _ENTRIES = (
         lower=0,
         is_discrete=True,
         aliases=("dnbinom",),
+        survives_thinning=True,
     ),
     Family(
         "dhyper",

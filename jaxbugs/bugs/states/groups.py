@@ -1,12 +1,12 @@
 """Finds the discrete states, and the terms of the density that depend on each."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from jaxbugs.bugs.analysis.ordering import ordered_components
+from jaxbugs.bugs.analysis.ordering import component_labels, ordered_components
 from jaxbugs.bugs.analysis.pieces import SCORED, Piece, Role
 from jaxbugs.bugs.analysis.roles import Roles
 from jaxbugs.bugs.states.latents import Latent, describe_latent, free_cells, refuse_indices_out_of_range
@@ -53,6 +53,12 @@ class Group:
         scopes = {piece: scope[:, columns] for piece, scope in self.scopes.items()}
         return Group(kept, {piece: scope for piece, scope in scopes.items() if scope.nnz})
 
+    def components(self) -> np.ndarray:
+        """(state,): numbered from 0, and the same for states that a series of shared terms joins."""
+        firsts = [np.repeat(as_lists(scope)[:, 0], np.diff(scope.indptr)) for scope in self.scopes.values()]
+        partners = [scope.indices for scope in self.scopes.values()]
+        return component_labels(np.concatenate(firsts), np.concatenate(partners), self.size)
+
     def parts(self) -> list["Group"]:
         """The smallest groups that share no scored piece."""
         latent_of_state = np.repeat(np.arange(len(self.latents)), [latent.cells.size for latent in self.latents])
@@ -82,7 +88,8 @@ def find_states(roles: Roles, widening: int) -> Group:
     pieces = roles.with_role(Role.STATE)
     if not pieces:
         return Group((), {})
-    scopes = _scopes(roles, pieces)
+    by_vertex = _reached_by_states(roles, pieces).T.tocsr()
+    scopes = _scopes(roles, by_vertex)
     piece_of_state = np.repeat(np.arange(len(pieces)), [free_cells(piece).size for piece in pieces])
     observed = {other: scope for other, scope in scopes.items() if other.role == Role.OBSERVED}
     is_read = {
@@ -94,11 +101,43 @@ def find_states(roles: Roles, widening: int) -> Group:
         for number, piece in enumerate(pieces)
     ]
     refuse_indices_out_of_range(roles, latents)
-    return Group(tuple(latents), scopes)
+    group = Group(tuple(latents), scopes)
+    marked = (replace(own, is_only_thinned=_is_only_thinned(group, own, roles, by_vertex)) for own in latents)
+    return Group(tuple(marked), scopes)
 
 
-def _scopes(roles: Roles, pieces: Sequence[Piece]) -> dict[Piece, sparse.csr_array]:
-    by_vertex = _reached_by_states(roles, pieces).T.tocsr()
+def _is_only_thinned(group: Group, latent: Latent, roles: Roles, by_vertex: sparse.csr_array) -> bool:
+    """Whether the density reads these counts, outside their own prior, only as the trials of observed binomials."""
+    if not latent.piece.family.survives_thinning or not _has_no_bounds(latent.piece):
+        return False
+    own = group.numbers()[latent].ravel()
+    vertices = roles.graph.vertices
+    is_reached = np.diff(by_vertex[:, own].indptr) > 0
+    for piece, scope in group.scopes.items():
+        instances, states = scope[:, own].nonzero()
+        if piece is latent.piece or not len(instances):
+            continue
+        family = piece.family
+        if not (family.thins and family.trials and piece.role == Role.OBSERVED and _has_no_bounds(piece)):
+            return False
+        others = list(piece.statement.arguments)
+        trials = others.pop(family.place_of(family.trials))
+        named = vertices.named_by(piece.relation, trials)[piece.chosen.ravel()]
+        if np.any(named[instances] != latent.piece.vertices.ravel()[states]):
+            return False
+        # The index of the trials, as in N[site[k]], is known. So only the probability can hide another reading.
+        for reference in piece.evaluator.references(*others):
+            owners = vertices.unknown_owners(reference.variable, reference.cells)
+            if is_reached[owners[owners >= 0]].any():
+                return False
+    return True
+
+
+def _has_no_bounds(piece: Piece) -> bool:
+    return piece.statement.limits is None and piece.censor is None
+
+
+def _scopes(roles: Roles, by_vertex: sparse.csr_array) -> dict[Piece, sparse.csr_array]:
     scopes = {}
     for piece in roles.with_role(*SCORED):
         scope = by_vertex[piece.vertices.ravel()]

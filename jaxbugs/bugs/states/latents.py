@@ -26,6 +26,7 @@ class Latent:
     typical: float  # the median of the positive data just below it
     window: int  # the number of values, from `lower` up, that a sum over it covers
     is_cut_off: bool  # its values go on beyond the window
+    is_only_thinned: bool = False  # a Poisson or negative binomial count, read only as observed binomials' trials
 
     @property
     def is_count(self) -> bool:
@@ -53,7 +54,7 @@ def describe_latent(piece: Piece, observed_below: Sequence[Piece], roles: Roles,
 
     data_below = np.concatenate([[0.0], *(other.variable.values[other.cells].ravel() for other in observed_below)])
     positive = data_below[data_below > 0]
-    window = _window_for(positive.max(initial=0)) * 2**widening
+    window = rounded_up(2 * positive.max(initial=0) + 20) * 2**widening
     value_count = max((upper - lower).max() + 1, 1)
     is_cut_off = not piece.family.is_categorical and bool(value_count > window)
     return Latent(
@@ -91,9 +92,9 @@ def _most_successes(piece: Piece, observed_below: Sequence[Piece], roles: Roles)
     return most.reshape(piece.shape)
 
 
-def _window_for(largest_datum: float) -> int:
-    """Windows come in few sizes, so that the species of a batch share their programs."""
-    wanted = 2 * largest_datum + 20
+def rounded_up(length: float) -> int:
+    """Windows and series come in few lengths, so that the species of a batch share their programs."""
+    wanted = max(length, 8)
     return math.ceil(8 * 1.5 ** math.ceil(math.log(wanted / 8, 1.5)))
 
 

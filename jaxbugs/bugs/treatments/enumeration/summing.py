@@ -12,11 +12,11 @@ from jaxbugs.arrays import AnyArray
 from jaxbugs.bugs.lowering.treatment import Marginal, Materials, Treated
 from jaxbugs.bugs.symbolic.selection import select_fully
 from jaxbugs.bugs.symbolic.symbols import Symbol, constant, construct, defer, substitute
-from jaxbugs.bugs.treatments.enumeration.accumulation import accumulate, add
+from jaxbugs.bugs.treatments.accumulation import accumulate, add
 from jaxbugs.bugs.treatments.enumeration.duplicates import Distinct, Hashes, distinct, mix
 from jaxbugs.bugs.treatments.enumeration.tables import Table, tabulate
-from jaxbugs.bugs.treatments.enumeration.units import find_units
 from jaxbugs.bugs.treatments.enumeration.windows import cutoff_alarms, with_tails
+from jaxbugs.bugs.treatments.units import find_units
 from jaxbugs.latent import chains
 from jaxbugs.latent.elimination import Elimination, Stage
 from jaxbugs.model.supports import Shape
@@ -86,7 +86,7 @@ class _Router:
 def sum_out(materials: Materials) -> Treated:
     group = materials.group
     order: Elimination = materials.scheme
-    units = find_units(group, order)
+    units = find_units(group, group.components())
     hashes = Hashes(materials)
     router = _Router(order)
     totals = []  # parts of the result, each (unit,)

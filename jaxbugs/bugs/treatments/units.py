@@ -11,7 +11,6 @@ from jaxbugs.bugs.analysis.ordering import component_labels
 from jaxbugs.bugs.analysis.pieces import Piece, Role
 from jaxbugs.bugs.analysis.variables import Variable
 from jaxbugs.bugs.states.groups import Group, as_lists
-from jaxbugs.latent.elimination import Elimination
 from jaxbugs.model.supports import Shape
 
 
@@ -21,16 +20,15 @@ class Units(NamedTuple):
     size: int
 
 
-def find_units(group: Group, order: Elimination) -> Units:
-    """States that meet are in one unit. So are observations that agree on every axis along which no unit spreads.
+def find_units(group: Group, component_of_state: np.ndarray) -> Units:
+    """States that meet, and so are in one component, are in one unit. So are observations that agree on every axis
+    along which no unit spreads.
 
     An animal then stays one unit, even if known states cut its history into parts.
     """
     # The vertices of a graph: the states, and then one for each row of the observations.
-    senders = np.flatnonzero((order.cliques[:, 1:] >= 0).any(1))
-    receivers = order.cliques[senders, 1:2].ravel()
-    component_of_state = component_labels(senders, receivers, group.size)
-    sources, targets = [senders], [receivers]
+    _, first_states = np.unique(component_of_state, return_index=True)
+    sources, targets = [np.arange(group.size)], [first_states[component_of_state]]
 
     by_variable: dict[Variable, list[Piece]] = defaultdict(list)
     for piece in group.scopes:
