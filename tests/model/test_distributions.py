@@ -7,7 +7,7 @@ from scipy import stats
 
 import jaxbugs as jb
 from jaxbugs import dist
-from jaxbugs.model.distributions.variates import poisson_quantile
+from jaxbugs.model.distributions.variates import binomial_quantile, draw_multinomial, poisson_quantile
 
 COV = np.array([[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 0.5]])
 LOC = np.array([1.0, -2.0, 0.5])
@@ -168,6 +168,25 @@ def test_poisson_variates_have_the_right_distribution_function(rate, error):
     counts = np.unique(exact.ppf(np.linspace(1e-4, 1 - 1e-4, 999)))
     assert (poisson_quantile(rate, exact.cdf(counts) - error) == counts).all()
     assert (poisson_quantile(rate, exact.cdf(counts - 1) + error) == counts).all()
+
+
+@pytest.mark.parametrize(
+    ("trials", "chance", "error"),
+    [(0, 0.3, 1e-11), (7, 0.0, 1e-11), (7, 0.5, 1e-11), (119, 0.5, 1e-11), (1e12, 2e-11, 1e-11)]
+    + [(120, 0.5, 1e-5), (143, 0.3, 1e-5), (3031, 0.01, 1e-5), (1e6, 0.2, 1e-9)],
+)
+def test_binomial_variates_have_the_right_distribution_function(trials, chance, error):
+    exact = stats.binom(trials, chance)
+    counts = np.unique(exact.ppf(np.linspace(1e-4, 1 - 1e-4, 999)))
+    for shares in (exact.cdf(counts) - error, exact.cdf(counts - 1) + error):
+        assert (binomial_quantile(float(trials), chance, shares) == counts).all()
+
+
+def test_multinomial_variates_use_every_trial_and_no_empty_category():
+    chances, count = np.array([0.0, 0.7, 0.1, 0.2, 0.0]), 20_000
+    draws = np.asarray(draw_multinomial(jax.random.key(0), 3.0, chances, (count, 5)))
+    outcomes, frequencies = np.unique(draws, axis=0, return_counts=True)
+    assert stats.chisquare(frequencies, count * stats.multinomial.pmf(outcomes, 3, chances)).pvalue > 1e-3
 
 
 @pytest.mark.parametrize("concentration", [0.05, 1.0, 7.0, 1e9])

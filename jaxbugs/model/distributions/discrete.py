@@ -19,7 +19,7 @@ from jaxbugs.model.distributions.base import (
     event_shape_of,
     one_of,
 )
-from jaxbugs.model.distributions.variates import draw_gamma, draw_poisson
+from jaxbugs.model.distributions.variates import draw_binomial, draw_gamma, draw_multinomial, draw_poisson
 from jaxbugs.model.special import (
     as_float,
     beta_cdf,
@@ -144,7 +144,7 @@ class Binomial(Distribution):
         return log_rising(self.n - fewer + 1, fewer) - log_gamma(fewer + 1) + self._log_sequence(x)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
-        return jax.random.binomial(key, self.n, self._chance(), shape)
+        return draw_binomial(key, self.n, self._chance(), shape)
 
     def _mean(self) -> ArrayLike:
         return self.n * self._chance()
@@ -190,7 +190,7 @@ class BetaBinomial(Distribution):
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         probability_key, count_key = jax.random.split(key)
-        return jax.random.binomial(count_key, self.n, jax.random.beta(probability_key, self.a, self.b, shape), shape)
+        return draw_binomial(count_key, self.n, jax.random.beta(probability_key, self.a, self.b, shape), shape)
 
     def _mean(self) -> Array:
         return self.n * self.a / (self.a + self.b)
@@ -297,8 +297,7 @@ class Multinomial(_Weighted):
         return log_gamma(self.n + 1) - log_gamma(x + 1).sum(-1) + self._log_sequence(x)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
-        trials = jnp.broadcast_to(self.n, shape[:-1])
-        return jax.random.multinomial(key, trials, jnp.broadcast_to(self._chances(), shape))
+        return draw_multinomial(key, self.n, self._chances(), shape)
 
     def _mean(self) -> ArrayLike:
         return self.n[..., None] * self._chances()
