@@ -101,11 +101,7 @@ class Driver:
         )
         yield from failures.items()
         if cohort.size:
-            # The starts serve as one draw, so that this program compiles while the kernel does.
-            positions, discrete = jax.tree.map(
-                lambda array: array[:, :, None], (cohort.state.position, cohort.state.discrete)
-            )
-            self._generate(cohort, positions, discrete, cohort.iteration)
+            self.engine.prepare_generation(self.stored, self.raw_arrays, cohort)
             yield from self._warm_up(Attempt(kernel), cohort)
 
     def extend(self, fit: Fit) -> Fit:

@@ -148,15 +148,26 @@ class Engine:
         seeds: np.ndarray,
     ) -> Generated:
         """Parameters, derived quantities, states and alarms, for positions (data set, chain, draw, coordinate)."""
-        job = _RowJob(
+        rows = jax.tree.map(pool, (positions, discrete, seeds))
+        generated = self._map_rows(self._generation_job(names), (arrays, centring), rows)
+        return jax.tree.map(lambda rows: rows.reshape(seeds.shape + rows.shape[2:]), generated)
+
+    def prepare_generation(self, names: tuple[str, ...], arrays: Arrays, cohort: Cohort) -> None:
+        """Start compiling `generate`, which is not needed until warm-up is over."""
+        job = self._generation_job(names)
+        block = self._block_rows(job)
+        one_row = cohort.state.position, cohort.state.discrete, cohort.seeds
+        lanes = jax.tree.map(lambda array: np.empty((0, 0, block, *array.shape[2:]), array.dtype), one_row)
+        self._program(job.key, job.over_block, (arrays, cohort.centring), lanes, brief=job.brief)
+
+    def _generation_job(self, names: tuple[str, ...]) -> _RowJob:
+        return _RowJob(
             key=("generate", names),
             over_block=jax.vmap(functools.partial(programs.generate, self.structure, names), (None, 0)),
             most_rows=500,
             as_spare=lambda rows: rows,
             brief=self._is_tiny,
         )
-        generated = self._map_rows(job, (arrays, centring), jax.tree.map(pool, (positions, discrete, seeds)))
-        return jax.tree.map(lambda rows: rows.reshape(seeds.shape + rows.shape[2:]), generated)
 
     def _evaluation_job(self, with_gradient: bool) -> _RowJob:
         evaluate = functools.partial(programs.evaluate, self.structure, with_gradient)
@@ -185,10 +196,13 @@ class Engine:
             brief=self._is_tiny and not self.structure.centring_size,  # recentring evaluates every warm-up draw
         )
 
+    def _block_rows(self, job: _RowJob) -> int:
+        return min(job.most_rows, self._most_rows)
+
     def _map_rows(self, job: _RowJob, shared: Any, rows: Any) -> Any:
         """The job's results for `rows`. Both are (data set, row, ...)."""
         data_sets, count = jax.tree.leaves(rows)[0].shape[:2]
-        block = min(job.most_rows, self._most_rows)
+        block = self._block_rows(job)
         group = self.placement.group
         blocks = group * math.ceil(count / (group * block))
         if count < blocks * block:
