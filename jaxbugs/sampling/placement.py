@@ -29,7 +29,7 @@ _SMALL_MODEL_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
 # A GPU otherwise adds into a cell in any order, and picks kernels by timing them. Either would unseed the draws.
-_GPU_OPTIONS: dict[str, Any] = {"xla_gpu_deterministic_ops": True}
+_GPU_OPTIONS: dict[str, Any] = {"xla_gpu_deterministic_ops": True, "xla_gpu_enable_scatter_determinism_expander": True}
 
 _compiler = ThreadPoolExecutor(max(2, core_count() // 2), thread_name_prefix="jaxbugs-compile")
 

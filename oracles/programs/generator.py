@@ -124,8 +124,23 @@ class _Writer:
         self.configurations = _MAX_CONFIGURATIONS
         variable = Variable(self.draft.new_name("z"), "count", ())
         rate = Expressions(self.draft, Scope()).scalar("probability", 1)
-        self.draft.statements.append(f"{variable.name} ~ dpois(2 * {rate})")
-        self._offer(variable)
+        law = self.draft.pick((3, f"dpois(3 * {rate})"), (1, f"dnegbin(0.75, 6 * {rate})"))
+        self.draft.statements.append(f"{variable.name} ~ {law}")
+        has_visits = self.draft.chance(0.6)
+        if not has_visits or self.draft.chance(0.3):
+            self._offer(variable)
+        if has_visits:
+            self._add_visits(variable)
+
+    def _add_visits(self, abundance: Variable) -> None:
+        """Binomial counts of it, as in an N-mixture."""
+        visits = Variable(self.draft.new_name("y"), "count", self._shape(0.5, 5, 2))
+
+        def right_side(expressions: Expressions) -> str:
+            return f"~ dbin({expressions.scalar('probability', 1)}, {abundance.name})"
+
+        statements.define(self.draft, visits, right_side, recurs=0)
+        self.observed[visits.name] = self._mask(visits.shape, 0.85)
 
     def _vector(self, stem: str, kind: Kind) -> Variable:
         shape = (*self._shape(1, 3), max(self.draft.random.choice(self.sizes), 2))
@@ -193,7 +208,7 @@ class _Writer:
                 (4, self.add_computed),
                 (1.2, self.add_alike),
                 (3, self.add_states),
-                (0.2, self.add_abundance),
+                (0.4, self.add_abundance),
                 (0.6, self.add_vector_parameter),
                 (0.1, self.add_wishart),
                 (0.3, self.add_transformed_data),

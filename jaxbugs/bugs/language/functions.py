@@ -143,6 +143,8 @@ def _power(base: AnyArray, exponent: AnyArray) -> AnyArray:
         written = float(exponent.item())
         if written.is_integer() and abs(written) < 100:  # a few products are far cheaper than a power
             return (base ** int(written)).reshape(np.broadcast_shapes(base.shape, exponent.shape))
+        if written == 0.5:  # as distances are often written
+            return _root_with_flat_zero(base).reshape(np.broadcast_shapes(base.shape, exponent.shape))
     return _general_power(base, exponent)
 
 
