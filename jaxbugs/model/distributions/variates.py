@@ -15,7 +15,7 @@ _TERMS = 76  # of which a smaller rate leaves out less than 1e-12; a binomial of
 
 class _Search(NamedTuple):
     done: Array  # terms, after the first
-    count: Array
+    drawn: Array
     rest: Array  # of the share, less the terms so far
     term: Array
 
@@ -38,14 +38,14 @@ def binomial_quantile(trials: Array, chance: Array, share: Array) -> Array:
 
     def add_term(search: _Search) -> _Search:
         term = search.term * (trials - search.done) * odds / (search.done + 1)
-        return _Search(search.done + 1, search.count + (search.rest > 0), search.rest - term, term)
+        return _Search(search.done + 1, search.drawn + (search.rest > 0), search.rest - term, term)
 
     def goes_on(search: _Search) -> Array:
         return jnp.any(search.rest > 0) & (search.done < 2 * _TERMS)
 
     first = jnp.broadcast_to(jnp.exp(trials * jnp.log1p(-chance)), share.shape)
     start = _Search(jnp.zeros(()), jnp.zeros(share.shape), jnp.where(has_few, share - first, 0.0), first)
-    count = jax.lax.while_loop(goes_on, add_term, start).count
+    count = jax.lax.while_loop(goes_on, add_term, start).drawn
     return jnp.minimum(jnp.where(has_few, count, _cornish_fisher(mean, chance, share)), trials)
 
 
