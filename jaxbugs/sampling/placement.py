@@ -28,8 +28,6 @@ _SMALL_MODEL_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
-# A GPU otherwise adds into a cell in any order, and picks kernels by timing them. Either would unseed the draws.
-_GPU_OPTIONS: dict[str, Any] = {"xla_gpu_deterministic_ops": True, "xla_gpu_enable_scatter_determinism_expander": True}
 
 _compiler = ThreadPoolExecutor(max(2, core_count() // 2), thread_name_prefix="jaxbugs-compile")
 
@@ -164,7 +162,7 @@ class Program:
                 outline(common, 0, None),
                 outline(np.int64(0), 0, None),
             )
-        options = None if placement.on_cpu else _GPU_OPTIONS
+        options = None
         if placement.on_cpu and cost < _SMALL_MODEL:
             options = _SMALL_MODEL_OPTIONS | {"xla_backend_optimization_level": 0 if brief else 1}
         self._compiled = _compiler.submit(_compile, lowered, options)
