@@ -19,16 +19,17 @@ from jaxbugs.model.model import Request
 from jaxbugs.model.values import Data
 
 _SPLITTING = "splitting"  # a group into hard states and easy ones
+_REAL_STATES = "real states"  # for the animals that were never seen
 
 
 def methods_for(request: Request) -> tuple[str, ...]:
-    """Those that may be used for discrete states."""
-    return request.methods or (*(treatment.name for treatment in TREATMENTS), _SPLITTING)
+    """Those that may be used for states."""
+    return request.methods or (*(treatment.name for treatment in TREATMENTS), _SPLITTING, _REAL_STATES)
 
 
 def compile_layout(layout: Layout, request: Request) -> Target:
     graph = connect(layout)
-    roles = assign_roles(graph)
+    roles = assign_roles(graph, has_real_states=_REAL_STATES in methods_for(request))
     plan = _plan(roles, request)
     return lower(roles, plan, request.monitor)
 

@@ -48,7 +48,7 @@ def state_ranges(target: Target) -> dict[str, StateRange]:
     groups = [assignment.group for assignment in target.plan.assignments] or [target.plan.states]
     return {
         str(target.nodes.blocks[latent].name): StateRange(
-            latent.lower, latent.upper, max(own.typical for own in group.latents)
+            latent.lower, latent.upper, max(own.typical for own in group.latents), latent.is_real
         )
         for group in groups
         for latent in group.latents

@@ -94,7 +94,7 @@ def _criteria_row(
     """One model's figures, its pointwise criteria, and the reasons to doubt them."""
     posterior = posterior.quietly()
     deviance, scores = (
-        dic(posterior, "half_variance" if posterior.structure.sampled_states else penalty, var=var),
+        dic(posterior, "half_variance" if posterior.structure.samples_discrete_states else penalty, var=var),
         {"waic": waic(posterior, var=var, by=by), "loo": loo(posterior, var=var, by=by)},
     )
     if criterion == "kfold":

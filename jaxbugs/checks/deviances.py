@@ -79,7 +79,7 @@ def dic(fit: Fitted, penalty: str = "plug_in", *, var: str | None = None, seed: 
     posterior = posterior_of(fit, seed)
     if penalty != "plug_in":
         posterior = posterior.given_states()
-    elif posterior.structure.sampled_states:
+    elif posterior.structure.samples_discrete_states:
         raise InputError(
             "Discrete states that are sampled have no useful mean to plug in. Use the half_variance penalty."
         )

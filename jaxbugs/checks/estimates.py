@@ -128,7 +128,7 @@ def _refuse_random_effects(bound: BoundModel, need: str) -> None:
 
 def _estimate(bound: BoundModel, seed: int, objective: Objective, *options: Any) -> dict[str, Any]:
     if bound.structure.sampled_states:
-        raise InputError("This model's discrete states cannot be summed out, so it has no optimum to find. Sample it.")
+        raise InputError("This model's states cannot be summed out, so it has no optimum to find. Sample it.")
     search = maximiser(bound.structure, objective, options)
     best = max((search(bound, start) for start in scattered_starts(bound, seed)), key=lambda optimum: optimum.height)
     values = {name: np.asarray(value) for name, value in search.values(best.position, bound.arrays).items()}

@@ -1,4 +1,4 @@
-"""Exact updates of discrete states that cannot be summed out.
+"""Exact updates of states that cannot be summed out.
 
 The density is a sum of *factors*, each of which depends on a few states. States of one *colour* share no factor, so
 given all the others they are independent, and one evaluation of the factors decides a proposal for each of them
@@ -32,6 +32,14 @@ class Schedule(NamedTuple):
     # (colour, pair): each factor that holds a state of this colour, and that state. Spare pairs point past the ends.
     factors: AnyArray
     states: AnyArray
+
+
+class Domains(NamedTuple):
+    """(state,)."""
+
+    lower: AnyArray
+    upper: AnyArray
+    is_real: AnyArray  # or else its values are whole
 
 
 class Proposal(NamedTuple):
@@ -75,13 +83,14 @@ def distance_from(support: Support, value: jax.Array) -> jax.Array:
 def sweep(
     log_factors: Callable[[jax.Array], jax.Array],
     plan: Schedule,
-    bounds: tuple[AnyArray, AnyArray],
+    domains: Domains,
     states: jax.Array,
     seed: jax.Array,
     rounds: int,
 ) -> jax.Array:
     """The states (state,) after `rounds` updates of each. `log_factors` takes them to the factors' values (factor,)."""
-    lower, upper = bounds
+    lower, upper, is_real = domains
+    has_two_values = (upper - lower == 1) & ~is_real
     colour_count = len(plan.factors)
     counters = jax.lax.iota(np.int64, len(states))
 
@@ -94,7 +103,7 @@ def sweep(
             noise.uniform(noise.branch(seed, 3 * step + k), counters) for k in range(3)
         )
 
-        proposal = _propose(states, lower, upper, move_draw, scale_draw)
+        proposal = _propose(states, domains, move_draw, scale_draw)
         is_within_bounds = (proposal.values >= lower) & (proposal.values <= upper)
         is_tried = (plan.colours == colour) & is_within_bounds & (step >= 0)
         proposed_factors = log_factors(jnp.where(is_tried, proposal.values, states))
@@ -102,7 +111,7 @@ def sweep(
         # Each factor holds at most one state of this colour, so its change is due to that state alone.
         change = (proposed_factors - current_factors).at[own_factors].get(mode="fill", fill_value=0.0)
         density_ratio = jnp.exp(jax.ops.segment_sum(change, own_states, len(states)))
-        acceptance = _acceptance(density_ratio, proposal.hastings_ratio, has_two_values=upper - lower == 1)
+        acceptance = _acceptance(density_ratio, proposal.hastings_ratio, has_two_values)
         is_accepted = is_tried & (accept_draw < acceptance)
 
         has_moved = is_accepted.at[own_states].get(mode="fill", fill_value=False)
@@ -115,12 +124,18 @@ def sweep(
     return states
 
 
-def _propose(states: jax.Array, lower: AnyArray, upper: AnyArray, move: jax.Array, scale: jax.Array) -> Proposal:
+def _propose(states: jax.Array, domains: Domains, move: jax.Array, scale: jax.Array) -> Proposal:
     """`move` and `scale` are uniform on (0, 1)."""
-    has_few_values = upper - lower < _FEW_VALUES
+    lower, upper, is_real = domains
+    anywhere = Proposal(lower + move * (upper - lower), jnp.ones(()))
     among_few = _propose_another_value(states, lower, upper, move)
     nearby = _propose_a_step(states, move, scale)
-    return Proposal(*(jnp.where(has_few_values, one, other) for one, other in zip(among_few, nearby, strict=True)))
+    whole = _either(upper - lower < _FEW_VALUES, among_few, nearby)
+    return _either(is_real, anywhere, whole)
+
+
+def _either(condition: AnyArray, if_true: Proposal, if_false: Proposal) -> Proposal:
+    return Proposal(*(jnp.where(condition, one, other) for one, other in zip(if_true, if_false, strict=True)))
 
 
 def _propose_another_value(states: jax.Array, lower: AnyArray, upper: AnyArray, move: jax.Array) -> Proposal:

@@ -20,8 +20,12 @@ _COUNT_FACTORS = (1.0, 0.5, 2.0)  # by which the counts of the first chains star
 
 class StateBlock(NamedTuple):
     shape: Shape
-    dtype: str  # of whole numbers
+    dtype: str  # of whole numbers, or float64 for the real values of animals that were never seen
     is_sampled: bool  # so a chain holds it. Otherwise the density is free of it, and it is drawn afresh for each draw.
+
+    @property
+    def is_real(self) -> bool:
+        return self.dtype == "float64"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +63,7 @@ class StateRange(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray  # may be infinite
     typical_count: float  # of the data below the states
+    is_real: bool = False
 
     def start(self, chain: int, generator: np.random.Generator) -> np.ndarray:
         """Chains start far apart, so that states which cannot move show as a disagreement.
@@ -66,6 +71,8 @@ class StateRange(NamedTuple):
         Chain 0 has everything present or alive, and counts like the data, which most models allow. Chain 1 is low,
         chain 2 high or, for two values, mixed, and the others are random. The first updates lead on from there.
         """
+        if self.is_real:
+            return generator.uniform(self.lower, self.upper)
         factor = _COUNT_FACTORS[chain] if chain < len(_COUNT_FACTORS) else 2 ** generator.uniform(-1, 1)
         if_unbounded = np.ceil(factor * self.typical_count)
 

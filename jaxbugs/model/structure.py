@@ -77,6 +77,10 @@ class Structure:
         return {name: block for name, block in self.states.items() if block.is_sampled}
 
     @property
+    def samples_discrete_states(self) -> bool:
+        return not all(block.is_real for block in self.sampled_states.values())
+
+    @property
     def density_outputs(self) -> list[Atom]:
         """In the graph: each parameter and its log prior, then log_density, then each entry of the likelihood."""
         return self.graph.jaxpr.outvars[: 2 * len(self.blocks) + 1 + len(self.observed)]

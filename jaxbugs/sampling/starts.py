@@ -163,7 +163,8 @@ class _Inits:
             for chain, given in enumerate(self.values[member]):
                 for name in given.keys() & structure.sampled_states.keys():
                     allowed = bound.state_ranges[name]
-                    states = np.clip(np.round(given.pop(name)), allowed.lower, allowed.upper)
+                    values = given.pop(name)
+                    states = np.clip(values if allowed.is_real else np.round(values), allowed.lower, allowed.upper)
                     own = cohort.state.discrete[name]
                     own[member, chain] = np.where(np.isnan(states), own[member, chain], states)
                 self.is_open[member, chain] = _open_coordinates(structure, given)

@@ -20,7 +20,7 @@ class Role(enum.IntEnum):
     COMPUTED = enum.auto()
     LATE = enum.auto()  # computed from something that is simulated after sampling
     PARAMETER = enum.auto()
-    STATE = enum.auto()  # discrete and unobserved, with data below it
+    STATE = enum.auto()  # unobserved, with data below it, and discrete or else a value of an animal never seen
     OBSERVED = enum.auto()
     PARTIAL = enum.auto()  # multivariate and partly observed
     SOLVED = enum.auto()  # fixed by an observed sum

@@ -12,6 +12,7 @@ from jaxbugs.bugs.analysis.evaluator import pointing_at
 from jaxbugs.bugs.analysis.layout import MAX_SHAPES
 from jaxbugs.bugs.analysis.pieces import Censor, Piece, Role
 from jaxbugs.bugs.analysis.relations import Relation
+from jaxbugs.bugs.analysis.unseen import find_unseen_values
 from jaxbugs.bugs.language.families import Family, Observable
 from jaxbugs.bugs.language.syntax import Name, walk
 from jaxbugs.bugs.symbolic.densities import known_arguments, shaped_arguments
@@ -41,8 +42,11 @@ class _Facts(NamedTuple):
     limited: np.ndarray  # unobserved, with an I() or C() that says something of the parameters
 
 
-def assign_roles(graph: Graph, integrates_censored: bool = True) -> Roles:
-    """Without `integrates_censored`, a censored value is an unknown like any other."""
+def assign_roles(graph: Graph, integrates_censored: bool = True, has_real_states: bool = False) -> Roles:
+    """Without `integrates_censored`, a censored value is an unknown like any other.
+
+    With `has_real_states`, the real values of animals that were never seen are states, and not parameters.
+    """
     facts = _facts_of(graph)
     censors = _find_censors(graph, facts) if integrates_censored else np.full(graph.size, -1)
     is_bounded = censors >= 0
@@ -68,6 +72,9 @@ def assign_roles(graph: Graph, integrates_censored: bool = True) -> Roles:
         Role.LATE: is_late,
     }
     of_vertex = np.select(list(first_that_applies.values()), list(first_that_applies), Role.COMPUTED).astype(np.int8)
+    if has_real_states:
+        is_unseen = find_unseen_values(graph, of_vertex == Role.STATE, of_vertex == Role.PARAMETER, is_needed)
+        of_vertex[is_unseen & ~is_bounded] = Role.STATE
 
     # A missing response stays among the observed ones, masked, so that their slices stay whole.
     is_maskable = is_generated & ~(graph.parents @ is_late)

@@ -37,7 +37,9 @@ def define_states(states: Group, cells: Cells, names: Names) -> dict[Latent, Sym
     for latent in states.latents:
         # A table runs through the whole window from each state's lowest value, which may lead past its highest.
         within = Range(float(latent.lower.min()), float(latent.lower.max()) + latent.window - 1)
-        if not latent.piece.family.is_categorical:  # the bounds of counts come from the data
+        if latent.is_real:
+            within = Range(float(latent.lower.min()), float(latent.upper.max()), has_atoms=False)
+        elif not latent.piece.family.is_categorical:  # the bounds of counts come from the data
             within = Range(min(within.low, 0.0))
         blocks[latent] = given(names.take(latent.piece, "states"), latent.cells.shape, within)
         cells.define(latent.piece.variable, latent.cells, blocks[latent])

@@ -29,11 +29,18 @@ class Latent:
     is_only_thinned: bool = False  # a Poisson or negative binomial count, read only as observed binomials' trials
 
     @property
+    def is_real(self) -> bool:
+        """Whether its values fill the interval between its bounds. Then it has no window, and can only be sampled."""
+        return not self.piece.family.is_discrete
+
+    @property
     def is_count(self) -> bool:
         return not self.piece.family.is_categorical and self.window > _COUNT_FROM
 
     @property
     def dtype(self) -> str:
+        if self.is_real:
+            return "float64"
         fits_a_byte = self.piece.family.is_categorical and self.upper.max() <= np.iinfo(np.int8).max
         return "int8" if fits_a_byte else "int32"
 
@@ -47,8 +54,11 @@ def describe_latent(piece: Piece, observed_below: Sequence[Piece], roles: Roles,
     """`widening` doubles the window of a count so many times."""
     cells = free_cells(piece)
     lower_bound, upper_bound = law_of(piece).bounds
-    lower = np.ceil(_limit(lower_bound, 0, cells, piece))
-    upper = np.floor(_limit(upper_bound, 1, cells, piece))
+    lower = _limit(lower_bound, 0, cells, piece)
+    upper = _limit(upper_bound, 1, cells, piece)
+    if not piece.family.is_discrete:
+        return Latent(piece=piece, cells=cells, lower=lower, upper=upper, typical=1.0, window=0, is_cut_off=False)
+    lower, upper = np.ceil(lower), np.floor(upper)
     if not piece.event:
         lower = np.maximum(lower, _most_successes(piece, observed_below, roles))
 

@@ -84,9 +84,11 @@ def _split[T: Bidder](group: Group, treatments: Sequence[T]) -> list[Assignment[
     """
     by_variable = defaultdict(list)
     for latent in group.latents:
-        by_variable[latent.piece.variable].append(latent)
+        if not latent.is_real:
+            by_variable[latent.piece.variable].append(latent)
     smallest_first = sorted(by_variable.values(), key=lambda latents: sum(latent.cells.size for latent in latents))
-    for held_count in range(1, len(smallest_first)):
+    has_reals = any(latent.is_real for latent in group.latents)  # which are always held
+    for held_count in range(0 if has_reals else 1, len(smallest_first)):
         rest = group.only([latent for latents in smallest_first[held_count:] for latent in latents])
         easy = [own for own in (_cheapest(part, treatments) for part in rest.parts()) if not own.treatment.is_sampled]
         easy_latents = {latent for assignment in easy for latent in assignment.group.latents}
@@ -97,7 +99,7 @@ def _split[T: Bidder](group: Group, treatments: Sequence[T]) -> list[Assignment[
 
 
 def _is_worth_splitting(easy: Group, hard: Group) -> bool:
-    if easy.size < _EASY_FOR_EACH_HARD * hard.size:
+    if easy.size < _EASY_FOR_EACH_HARD * np.sum(~hard.each("is_real")):
         return False
     if all(any(latent.is_count for latent in group.latents) for group in (easy, hard)):
         return False  # a count takes many small updates, and each would sum over whole windows

@@ -38,7 +38,7 @@ def _lower(materials: Materials) -> Treated:
     body = enclose(log_factors, {str(place): block for place, block in enumerate(blocks)})
     schedule = gibbs.schedule(sparse.vstack([factors.scope for factors in materials.factors], "csr"))
 
-    fixed = [constant(array) for array in (group.each("lower"), group.each("upper"), *schedule)]
+    fixed = [constant(array) for array in (*map(group.each, gibbs.Domains._fields), *schedule)]
     rounds = _COUNT_ROUNDS if any(latent.is_count for latent in group.latents) else 1
     options = body.program, tuple(block.shape for block in blocks), rounds
     updated = defer(_sweep, [materials.seed, flatten(blocks), *fixed, *body.outer], (group.size,), *options)
@@ -56,6 +56,7 @@ def _sweep(
     states: jax.Array,
     lower: AnyArray,
     upper: AnyArray,
+    is_real: AnyArray,
     *arrays: AnyArray,
 ) -> jax.Array:
     """The arrays are those of the schedule, and then what the factors read besides the states."""
@@ -68,7 +69,7 @@ def _sweep(
         blocks = {str(place): part.reshape(shape) for place, (part, shape) in enumerate(parts)}
         return run_enclosed(program, arrays[schedule_size:], blocks)
 
-    return gibbs.sweep(log_factors, schedule, (lower, upper), states, seed, rounds)
+    return gibbs.sweep(log_factors, schedule, gibbs.Domains(lower, upper, is_real), states, seed, rounds)
 
 
 def _is_any_penalised(log_factors: jax.Array) -> jax.Array:
@@ -80,5 +81,5 @@ TREATMENT = Treatment(
     is_sampled=True,
     offer=_offer,
     lower=_lower,
-    describe=lambda latent: "sampled by Gibbs or Metropolis updates",
+    describe=lambda latent: f"sampled by {'Metropolis' if latent.is_real else 'Gibbs or Metropolis'} updates",
 )

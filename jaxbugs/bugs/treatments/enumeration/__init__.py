@@ -20,7 +20,9 @@ _MAX_WINDOW = 2048  # values of a count
 
 def _offer(group: Group) -> Offer | None:
     for latent in group.latents:
-        if latent.piece.event or latent.window > (_MAX_WINDOW if latent.is_cut_off else elimination.MAX_PAIR_TABLE):
+        if latent.is_real or latent.piece.event:
+            return None
+        if latent.window > (_MAX_WINDOW if latent.is_cut_off else elimination.MAX_PAIR_TABLE):
             return None
     scopes = group.scopes.values()
     if any(np.diff(scope.indptr).max() > _MAX_SCOPE for scope in scopes):
