@@ -17,12 +17,13 @@ from jaxbugs.model.structure import Arrays, Structure
 from jaxbugs.sampling import programs
 from jaxbugs.sampling.ascent import Start
 from jaxbugs.sampling.cohort import Cohort, pool
+from jaxbugs.sampling.hoisting import hoist
 from jaxbugs.sampling.kernels.base import Kernel
 from jaxbugs.sampling.placement import Placement, Program
 from jaxbugs.sampling.programs import STATISTICS, Chain, Evaluation, Generated, Segment, Setting, Trace
 from jaxbugs.sampling.scatter import COORDINATE
 from jaxbugs.sampling.watch import Watch
-from jaxbugs.threads import one_blas_thread
+from jaxbugs.threads import core_count, one_blas_thread
 
 _KEPT_PROGRAMS = 64
 _TINY_MODEL = 50_000  # cells
@@ -49,6 +50,7 @@ class _RowJob(NamedTuple):
     most_rows: int  # in a block
     as_spare: Callable[[Any], Any]  # makes copies of a valid row fit to pad the last block
     brief: bool  # as for `Program`
+    least_blocks: int = 1  # where spare rows cost nothing, a few rows are dealt out to all the cores
 
 
 class Engine:
@@ -173,7 +175,10 @@ class Engine:
         evaluate = functools.partial(programs.evaluate, self.structure, with_gradient)
 
         def one_by_one(shared: Any, rows: Any) -> Evaluation:
-            return jax.lax.map(functools.partial(evaluate, shared), rows)
+            at_row = functools.partial(evaluate, shared)
+            if self.structure.states:  # the tables' constants can cost several times as much as an evaluation
+                at_row = hoist(at_row, jax.tree.map(lambda array: array[0], rows))
+            return jax.lax.map(at_row, rows)
 
         def without_evaluations(rows: tuple[Start, Values]) -> tuple[Start, Values]:
             starts, discrete = rows
@@ -191,7 +196,8 @@ class Engine:
         return _RowJob(
             key=key,
             over_block=one_by_one,
-            most_rows=int(np.clip(2**18 // self.structure.cost, 1, 50)),
+            most_rows=int(np.clip(2**18 // self.structure.cost, 16, 50)),
+            least_blocks=1 if self._is_tiny or self.placement.batched else core_count(),
             as_spare=without_evaluations,
             brief=self._is_tiny and not self.structure.centring_size,  # recentring evaluates every warm-up draw
         )
@@ -204,14 +210,23 @@ class Engine:
         data_sets, count = jax.tree.leaves(rows)[0].shape[:2]
         block = self._block_rows(job)
         group = self.placement.group
-        blocks = group * math.ceil(count / (group * block))
-        if count < blocks * block:
-            last_row = np.full(blocks * block - count, -1)
+        blocks = group * math.ceil(max(count / block, min(count, job.least_blocks)) / group)
+        used = block if job.least_blocks == 1 else math.ceil(count / blocks)  # rows of each block
+
+        def padded(rows: Any, length: int) -> Any:
+            """With spare rows up to this length, along axis 1."""
+            last_row = np.full(length - jax.tree.leaves(rows)[0].shape[1], -1)
+            if not len(last_row):
+                return rows
             spare = job.as_spare(jax.tree.map(lambda array: array[:, last_row], rows))
-            rows = jax.tree.map(lambda *parts: np.concatenate(parts, 1), rows, spare)
-        lanes = jax.tree.map(lambda array: array.reshape(data_sets, blocks, block, *array.shape[2:]), rows)
+            return jax.tree.map(lambda *parts: np.concatenate(parts, 1), rows, spare)
+
+        by_block = jax.tree.map(
+            lambda array: array.reshape(data_sets * blocks, used, *array.shape[2:]), padded(rows, blocks * used)
+        )
+        lanes = jax.tree.map(lambda array: array.reshape(data_sets, blocks, *array.shape[1:]), padded(by_block, block))
         program = self._program(job.key, job.over_block, shared, lanes, brief=job.brief)
-        return jax.tree.map(lambda array: pool(array)[:, :count], program(shared, lanes))
+        return jax.tree.map(lambda array: pool(array[:, :, :used])[:, :count], program(shared, lanes))
 
     def _chain_program(self, kernel: Kernel, setting: Setting, chains: Chain) -> Program:
         run_chain = functools.partial(programs.run_chain, self.structure, kernel, self._capacity)
