@@ -16,9 +16,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbugs import dist
 from jaxbugs.arrays import AnyArray
 from jaxbugs.latent.chains import log_sum
+from jaxbugs.model.distributions.discrete import NegativeBinomial, Poisson
 from jaxbugs.model.special import log_gamma, log_rising, log_with_flat_zero, times_log
 
 _LEAST_LOG = -1e4  # stands for the log of 0 in a power, where 0 * -inf would be NaN
@@ -72,9 +72,9 @@ def draw_abundance(sites: Sites, key: jax.Array) -> jax.Array:
 
     unseen_rate = _scaled_mean(sites) * jnp.exp(sites.log_miss)
     if sites.size is None:
-        return seen + dist.Poisson(unseen_rate).sample(unseen_key)
+        return seen + Poisson(unseen_rate).sample(unseen_key)
     size = sites.size + seen
-    return seen + dist.NegativeBinomial(size * unseen_rate, size).sample(unseen_key)
+    return seen + NegativeBinomial(size * unseen_rate, size).sample(unseen_key)
 
 
 def _scaled_mean(sites: Sites) -> jax.Array:
