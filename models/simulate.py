@@ -71,7 +71,50 @@ def integrated_population(random):
     return data, starts | {"recruits": np.full(SEASONS, 50), "survivors": np.full(SEASONS, 70)}
 
 
-SIMULATORS = (occupancy, multispecies_occupancy, dynamic_occupancy, n_mixture, cjs, multistate, integrated_population)
+def spatial_capture_recapture(random):
+    side, nights, augmented = 8, 10, 150
+    traps = np.array([(x, y) for x in range(2, 7) for y in range(2, 7)], float)
+    centres = random.uniform(0, side, (60, 2))
+    y = random.binomial(nights, 0.15 * np.exp(-((centres[:, None] - traps) ** 2).sum(-1) / (2 * 0.6**2)))
+    y = np.vstack([y[y.any(1)], np.zeros((augmented - y.any(1).sum(), len(traps)), int)])
+    starts = np.where(y.any(1, keepdims=True), y @ traps / np.maximum(y.sum(1, keepdims=True), 1), 0.5)
+    data = {"M": augmented, "side": side, "ntraps": len(traps), "nnights": nights, "traps": traps, "y": y}
+    return data, {"z": np.ones(augmented), "s": starts, "sigma": 1}
+
+
+def distance_sampling(random):
+    halfwidth, augmented = 100, 400
+    distances = random.uniform(0, halfwidth, 200).round(1)
+    seen = distances[random.random(200) < np.exp(-(distances**2) / (2 * 35**2))]
+    distance = np.append(seen, np.full(augmented - len(seen), np.nan))
+    data = {"M": augmented, "halfwidth": halfwidth, "distance": distance, "y": np.isfinite(distance).astype(int)}
+    return data, {"z": data["y"]}
+
+
+def dail_madsen(random):
+    sites, years = 50, 5
+    sizes = [random.poisson(4, sites)]
+    for _ in range(years - 1):
+        sizes.append(random.binomial(sizes[-1], 0.7) + random.poisson(1.3, sites))
+    y = random.binomial(np.transpose(sizes)[..., None], 0.6, (sites, years, VISITS))
+    first = np.full((sites, years), np.nan)
+    first[:, 0] = y.max((1, 2)) + 1
+    starts = {"N": first, "survivors": np.zeros((sites, years - 1)), "recruits": y.max(2)[:, 1:] + 1}
+    return {"nsites": sites, "nyears": years, "nvisits": VISITS, "y": y}, starts
+
+
+SIMULATORS = (
+    occupancy,
+    multispecies_occupancy,
+    dynamic_occupancy,
+    n_mixture,
+    cjs,
+    multistate,
+    integrated_population,
+    spatial_capture_recapture,
+    distance_sampling,
+    dail_madsen,
+)
 
 
 def simulate(name):

@@ -26,6 +26,9 @@ ECOLOGICAL = {
     "cjs": ("phi p alive", 10_000),
     "multistate": ("phi move p", 10_000),
     "integrated_population": ("phi p f N growth", 20_000),
+    "spatial_capture_recapture": ("p0 sigma psi N", 10_000),
+    "distance_sampling": ("sigma psi N", 15_000),
+    "dail_madsen": ("lambda phi gamma p total", 40_000),
 }
 
 

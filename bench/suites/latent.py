@@ -13,7 +13,7 @@ from bench.problem import JagsJob, Problem
 from bench.report import Report, geometric_mean
 from oracles.examples import ECOLOGICAL, ROOT
 
-SAMPLED = "integrated_population"  # the one whose states cannot all be summed out
+SAMPLED = ("integrated_population", "dail_madsen")  # whose counts cannot be summed out
 
 
 def make_problem(name: str, settings: Settings) -> Problem:
@@ -28,8 +28,8 @@ def run(settings: Settings, report: Report) -> None:
     rows = compare(__name__, ECOLOGICAL, ("jaxbugs", "jags:base"), settings, report)
     require_right(rows, report)
     ratios = advantages(rows, "to ESS 1000", ["jags:base"])
-    if SAMPLED in ratios:
-        report.target(f"times faster than JAGS, {SAMPLED}", ratios.pop(SAMPLED), least=1)
+    for name in ratios.keys() & SAMPLED:
+        report.target(f"times faster than JAGS, {name}", ratios.pop(name), least=1)
     if ratios:
         report.target("times faster than JAGS, geometric mean", geometric_mean(ratios.values()), least=10)
         report.target("times faster than JAGS, least", min(ratios.values()), least=2)

@@ -175,7 +175,7 @@ class Engine:
         evaluate = functools.partial(programs.evaluate, self.structure, with_gradient)
 
         def one_by_one(shared: Any, rows: Any) -> Evaluation:
-            at_row = functools.partial(evaluate, shared)
+            at_row: Callable[..., Evaluation] = functools.partial(evaluate, shared)
             if self.structure.states:  # the tables' constants can cost several times as much as an evaluation
                 at_row = hoist(at_row, jax.tree.map(lambda array: array[0], rows))
             return jax.lax.map(at_row, rows)

@@ -268,7 +268,7 @@ def test_each_check_says_which_likelihood_it_used(tmp_path):
     assert "reproduces y" in checks.review(fit).verdict[1] and checks.compare({"one": fit}).loc["one", "d"] > 0
 
 
-@pytest.mark.parametrize("name", ECOLOGICAL)
+@pytest.mark.parametrize("name", [name for name in ECOLOGICAL if name != "dail_madsen"])  # that is left to bench latent
 def test_an_ecological_model_agrees_with_a_long_run_of_jags(name):
     folder = ROOT / "models" / name
     fit = jb.sample(

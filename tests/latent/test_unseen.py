@@ -71,6 +71,20 @@ def test_a_habitat_mask_keeps_unseen_animals_out_of_a_lake():
     assert not np.any((fit.draws["x"] > 0.5) & (fit.draws["x"] < 0.8))
 
 
+def test_an_indicator_that_all_the_animals_share_is_sampled_beside_their_values():
+    text = TRANSECT.replace("psi ~ dunif(0, 1)", "psi ~ dunif(0, 1); wide ~ dbern(0.5)")
+    text = text.replace("(2 * sigma^2)", "(2 * ifelse(wide, sigma, 0.3)^2)")
+    fit = jb.sample(jb.from_bugs(text), DATA, monitor="wide", seed=1)
+    assert {"wide (states)", "x (states)"} <= fit.state.keys() and "z (states)" not in fit.state
+
+    def evidence(sigmas):
+        sigma, psi, x = np.meshgrid(sigmas, midpoints(0, 1, 100), midpoints(0, 1, 200), indexing="ij")
+        missed = np.mean(1 - psi * np.exp(-(x**2) / (2 * sigma**2)), -1, keepdims=True)
+        return np.mean(psi**SEEN * np.exp(-np.sum(DISTANCES**2) / (2 * sigma**2)) * missed**UNSEEN)
+
+    assert_mean(fit.draws["wide"], 1 / (1 + evidence([0.3]) / evidence(midpoints(0.1, 1, 90))))
+
+
 @pytest.mark.filterwarnings("ignore::jaxbugs.ReliabilityWarning")
 def test_a_saved_fit_can_be_extended_and_checked(tmp_path):
     transect_fit().save(tmp_path / "fit.nc")
@@ -110,7 +124,7 @@ def test_only_the_centres_of_animals_never_caught_are_states():
         ("dunif(0, 1)\n    y", "dunif(0, 1 + sigma)\n    y"),  # they would tie a parameter down
         ("z[i] * exp", "psi * exp"),  # every animal exists, so a zero may say much
         ("    y[i] ~", "    w[i] ~ dnorm(x[i], 1000)\n    y[i] ~"),  # measured closely
-        ("z[i] * exp", "z[1] * z[M] * exp"),  # they are not separate animals
+        ("z[i] * exp", "z[1] * z[i] * exp"),  # they are not separate animals
     ],
 )
 def test_other_values_stay_parameters(edit):

@@ -19,9 +19,9 @@ def find_unseen_values(
     graph: Graph, is_state: np.ndarray, is_parameter: np.ndarray, is_needed: np.ndarray
 ) -> np.ndarray:
     """A mask over the vertices, like the arguments, that picks some of the parameters."""
-    is_uniform, is_binary, is_zero, is_stochastic = _facts_of(graph)
+    is_many, is_uniform, is_binary, is_zero, is_stochastic = _facts_of(graph)
     has_parents = np.diff(graph.parents.indptr) > 0
-    is_candidate = is_parameter & is_uniform & ~has_parents
+    is_candidate = is_parameter & is_many & is_uniform & ~has_parents
     if not is_state.any() or is_candidate.sum() < _FEWEST_ANIMALS:
         return np.zeros(graph.size, bool)
 
@@ -31,23 +31,24 @@ def find_unseen_values(
     is_telling = is_stochastic & is_needed & has_parents & ~(is_state | is_miss | is_mask)
     is_candidate &= graph.ancestors(is_miss) & ~graph.ancestors(is_telling)
 
-    animals = _components(graph, graph.descendants(is_candidate | is_state) & is_needed)
+    # A few states, such as the indicators that choose a model, are common to all the animals.
+    animals = _components(graph, graph.descendants(is_candidate | (is_state & is_many)) & is_needed)
     value_counts, state_counts = (np.bincount(animals, mask)[animals] for mask in (is_candidate, is_state))
     is_unseen = is_candidate & (value_counts <= _MOST_VALUES) & (state_counts <= _MOST_STATES)
     return is_unseen & (len(np.unique(animals[is_unseen])) >= _FEWEST_ANIMALS)
 
 
 def _facts_of(graph: Graph) -> np.ndarray:
-    """Masks: one of many uniform nodes; an observed binary node; an observed count of 0; any stochastic node."""
-    is_uniform, is_binary, is_zero, is_stochastic = facts = np.zeros((4, graph.size), bool)
+    """Masks: one of many in its statement; uniform; observed and binary; an observed count of 0; stochastic."""
+    is_many, is_uniform, is_binary, is_zero, is_stochastic = facts = np.zeros((5, graph.size), bool)
     for relation, span in graph.vertices.spans.items():
         family = relation.family
+        is_many[span] = relation.instances.size >= _FEWEST_ANIMALS
         is_stochastic[span] = family is not None
         if family is None or relation.event or relation.statement.limits:
             continue
         is_observed = relation.known_cells().all(1)
-        has_free_bounds = isinstance(family.lower, str) and isinstance(family.upper, str)
-        is_uniform[span] = has_free_bounds and relation.instances.size >= _FEWEST_ANIMALS
+        is_uniform[span] = isinstance(family.lower, str) and isinstance(family.upper, str)
         is_binary[span] = is_observed & (family.is_discrete and family.upper == 1)
         is_zero[span] = is_observed & family.is_discrete & (relation.variable.values[relation.cells].ravel() == 0)
     return facts

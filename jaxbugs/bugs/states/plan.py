@@ -15,6 +15,7 @@ from jaxbugs.errors import listing
 
 _EASY_FOR_EACH_HARD = 2  # states, for summing the easy ones again at every update of the hard ones to pay
 _MOST_HARD_TOGETHER = 128  # in one sum, since their updates then come one after another
+_MOST_WITH_REALS = 16  # which are there only because each animal's can be updated at the same time
 
 
 class Offer(NamedTuple):
@@ -116,7 +117,8 @@ def _is_worth_splitting(easy: Group, hard: Group) -> bool:
     hard_pairs = sparse.vstack([hard.scopes[piece] for piece in shared], "coo")
     term_of_pair = terms[:instance_count][is_shared][hard_pairs.row]
     by_term = sparse.csr_array((hard_pairs.data, (term_of_pair, hard_pairs.col)))
-    return bool(np.diff(by_term.indptr).max() <= _MOST_HARD_TOGETHER)
+    most = _MOST_WITH_REALS if hard.each("is_real").any() else _MOST_HARD_TOGETHER
+    return bool(np.diff(by_term.indptr).max() <= most)
 
 
 def _merged[T: Bidder](states: Group, treatment: T, assignments: Sequence[Assignment[T]]) -> list[Assignment[T]]:
