@@ -42,8 +42,17 @@ def sum_out(links: tuple[int, ...], table: jax.Array, is_active: AnyArray | None
     return jax.lax.scan(forward, jnp.zeros(table.shape[2:]), (table, is_active))
 
 
-def draw_back(links: tuple[int, ...], filtered: jax.Array, neighbours: jax.Array, key: jax.Array) -> jax.Array:
-    """States as (link, chain), counted from 0, given the last link's `neighbours` as (neighbour, chain)."""
+def draw_back(
+    links: tuple[int, ...], filtered: jax.Array, columns: AnyArray, neighbours: jax.Array, key: jax.Array
+) -> jax.Array:
+    """States as (link, chain), counted from 0, given the last link's `neighbours` as (neighbour, chain).
+
+    Chains that are alike share a column of `filtered`, which `columns` (chain,) names.
+    """
+    uniforms = jax.random.uniform(key, (len(filtered), len(columns)))
+    if filtered.shape[0] == 1 and filtered.ndim == 3:  # lone states, whose running totals can be shared too
+        return _pick(_running_totals(filtered[0])[:, columns], uniforms[0])[None]
+    filtered = filtered[..., columns]
     neighbour_sizes = filtered.shape[2:-1]
     strides = np.array([math.prod(neighbour_sizes[axis + 1 :]) for axis in range(len(neighbour_sizes))], int)
 
@@ -53,14 +62,20 @@ def draw_back(links: tuple[int, ...], filtered: jax.Array, neighbours: jax.Array
         if neighbour_sizes:
             by_joint_value = table.reshape(len(table), -1, table.shape[-1])
             log_weights = jnp.take_along_axis(by_joint_value, (strides @ neighbours)[None, None], 1)[:, 0]
-        cumulative = jnp.cumsum(jnp.exp(log_weights - log_weights.max(0)), 0)
-        state = jnp.sum(cumulative[:-1] <= uniforms * cumulative[-1], 0)
+        state = _pick(_running_totals(log_weights), uniforms)
         earlier_neighbours = jnp.concatenate([state[None], neighbours])[np.array(links, int)]
         return earlier_neighbours, state
 
-    uniforms = jax.random.uniform(key, (len(filtered), filtered.shape[-1]))
     if len(filtered) == 1:
         _, state = backward(neighbours, (filtered[0], uniforms[0]))
         return state[None]
     _, states = jax.lax.scan(backward, neighbours, (filtered, uniforms), reverse=True)
     return states
+
+
+def _running_totals(log_weights: jax.Array) -> jax.Array:
+    return jnp.cumsum(jnp.exp(log_weights - log_weights.max(0)), 0)
+
+
+def _pick(running_totals: jax.Array, uniforms: jax.Array) -> jax.Array:
+    return jnp.sum(running_totals[:-1] <= uniforms * running_totals[-1], 0)

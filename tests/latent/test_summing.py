@@ -216,6 +216,32 @@ def test_sums_and_draws_equal_enumeration(case):
         )
 
 
+def test_animals_on_a_map_of_pixels_share_their_terms():
+    text = """model {
+      a ~ dunif(0, 1); b ~ dunif(0, 1)
+      for (g in 1:60) { w[g] <- step(g - 3) * exp(b * g / 30) }
+      for (i in 1:40) {
+        z[i] ~ dbern(a); s[i] ~ dcat(w[])
+        for (j in 1:12) { y[i, j] ~ dbin(z[i] * b * exp(-((s[i] - 5 * j) / 9)^2), 3) }
+      }
+    }"""
+    nearness = np.exp(-(((np.arange(1, 61)[:, None] - 5 * np.arange(1, 13)) / 9) ** 2))
+    random = np.random.default_rng(0)
+    y = random.binomial(3, 0.4 * nearness[random.integers(2, 60, 40)] * (np.arange(40) < 25)[:, None]).astype(float)
+    y[3, 4] = NA
+
+    def exact(a, b):
+        weights = (np.arange(1, 61) >= 3) * np.exp(b * np.arange(1, 61) / 30)
+        if_present = np.nanprod(stats.binom.pmf(y[:, None], 3, b * nearness), -1) @ weights / weights.sum()
+        return np.log(a * if_present + (1 - a) * (np.nansum(y, 1) == 0)).sum()
+
+    bound = jb.from_bugs(text).bind({"y": y})
+    assert "dot_general" in bound.structure.graph.primitives
+    density, gradient = jax.jit(jax.value_and_grad(bound.log_prob))({"a": 0.6, "b": 0.35})
+    assert density == pytest.approx(exact(0.6, 0.35), rel=1e-12)
+    assert gradient["b"] == pytest.approx((exact(0.6, 0.350001) - exact(0.6, 0.349999)) / 2e-6, rel=1e-6)
+
+
 @pytest.mark.parametrize("case", SAMPLED)
 def test_sampled_states_follow_their_posterior(case):
     body, data, ranges = SAMPLED[case]

@@ -193,3 +193,11 @@ def test_multinomial_variates_use_every_trial_and_no_empty_category():
 def test_gamma_variates_have_the_right_distribution(concentration):
     draws = dist.Gamma(concentration).sample(jax.random.key(0), 200_000)
     assert stats.kstest(draws, stats.gamma(concentration).cdf).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("argument", ["probs", "logits"])
+def test_one_of_many_categories_is_looked_up(argument):
+    weights = np.random.default_rng(0).dirichlet(np.ones(50), 2)
+    law = dist.Categorical(**{argument: weights if argument == "probs" else np.log(weights)})
+    assert law.log_prob(np.array([[0, 49], [7, 7]])) == pytest.approx(np.log(weights[[0, 1], [[0, 49], [7, 7]]]))
+    assert np.all(law.log_prob(np.array([[-1, 50], [0.5, 1e30]])) == -np.inf)

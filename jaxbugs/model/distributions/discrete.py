@@ -34,6 +34,8 @@ from jaxbugs.model.special import (
 )
 from jaxbugs.model.supports import CountVectors, Integers, Shape, ShapeLike, Support
 
+_MANY_CATEGORIES = 32
+
 
 class Poisson(Distribution):
     """Counts with mean `rate`, or exp(`log_rate`). A fractional count is used as it is."""
@@ -257,10 +259,22 @@ class Categorical(_Weighted):
         return Integers(self.first, self.categories[-1], self.shape)
 
     def _log_prob(self, x: Array) -> Array:
+        if len(self.categories) > _MANY_CATEGORIES:
+            return self._looked_up(x)
         chosen = x[..., None] == self.categories
         if "probs" in self.arguments and self.probs.size > x.size:  # then choosing first takes fewer logs
             return log_with_flat_zero(jnp.where(chosen, self._chances(), 0.0).sum(-1))
         return self._log_sequence(chosen.astype(float))
+
+    def _looked_up(self, x: Array) -> Array:
+        """In time that does not grow with the number of categories, as for the pixels of a map."""
+        has_logits = "logits" in self.arguments
+        table = jax.nn.log_softmax(self.logits) if has_logits else jnp.asarray(self._chances())
+        place = jnp.asarray(x - self.first).astype(int)[..., None]
+        rank = max(table.ndim, place.ndim)
+        table, place = (array.reshape((1,) * (rank - array.ndim) + array.shape) for array in (table, place))
+        chosen = jnp.take_along_axis(table, place, -1, mode="clip")[..., 0]
+        return chosen if has_logits else log_with_flat_zero(chosen)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return self.first + jax.random.categorical(key, jnp.log(self._chances()), shape=shape)

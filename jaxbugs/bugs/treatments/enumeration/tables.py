@@ -1,5 +1,6 @@
 """A piece's log density at every joint value of its discrete states."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -13,11 +14,13 @@ from jaxbugs.bugs.lowering.treatment import Materials
 from jaxbugs.bugs.states.groups import as_lists
 from jaxbugs.bugs.symbolic.program import Program, enclose, run_enclosed
 from jaxbugs.bugs.symbolic.symbols import Symbol, constant, defer, names_given
-from jaxbugs.bugs.treatments.enumeration.duplicates import Hashes, Spares, distinct, mix
+from jaxbugs.bugs.treatments.enumeration.duplicates import Distinct, Hashes, Spares, distinct, mix
 from jaxbugs.latent.colouring import colour
 from jaxbugs.model.supports import Shape
 
 _WORTHWHILE_SHARE = 0.4  # of distinct factors, below which dropping the duplicates pays for the gathers
+_LARGE_TABLE = 20_000  # terms at all values of their states
+_TERMS_A_MEMBER = 16  # beyond which a product with a matrix costs as much as the terms that it saves
 
 
 class Table(NamedTuple):
@@ -49,26 +52,63 @@ def tabulate(piece: Piece, materials: Materials, hashes: Hashes) -> tuple[Table,
     members = np.moveaxis(instances, summed_axes, range(-len(summed_axes), 0)).reshape(len(scope), -1)
 
     axis_of_state, states = _assign_axes(piece, scope, materials)
-    factor_hashes = mix(hashes.of_terms(piece, axis_of_state).ravel()[members]).sum(1)
-    kept, rows = distinct(factor_hashes, _WORTHWHILE_SHARE, Spares.IDLE if piece.role == Role.OBSERVED else Spares.NONE)
-    log_density = materials.terms[piece].log_density
-    if len(kept) < len(rows):
-        log_density = term_of(piece.at(members[kept]), materials.cells.read_afresh, Use.SUMMED).log_density
-        summed_axes = (1,)
-
     windows = group.each("window")
     shape = tuple(int(windows[axis_of_state == axis].max()) for axis in range(states.shape[1]))
+    term_hashes = hashes.of_terms(piece, axis_of_state).ravel()[members]
+    factor_hashes = mix(term_hashes).sum(1)
+    kept, rows = distinct(factor_hashes, _WORTHWHILE_SHARE, Spares.IDLE if piece.role == Role.OBSERVED else Spares.NONE)
+
+    def table_of(log_density: Symbol, summed_axes: tuple[int, ...], row_count: int) -> Symbol:
+        return _table_of(log_density, materials, axis_of_state, (*shape, row_count), summed_axes)
+
+    def terms_at(places: np.ndarray) -> Symbol:
+        return term_of(piece.at(places), materials.cells.read_afresh, Use.SUMMED).log_density
+
+    if (shared := _shared_terms(piece, term_hashes[kept], shape)) is not None:
+        each_term = table_of(terms_at(members[kept].ravel()[shared.kept]), (), len(shared.kept))
+        copies = np.zeros((len(shared.kept), len(kept)))
+        np.add.at(copies, (shared.stand_ins, np.repeat(np.arange(len(kept)), members.shape[1])), 1)
+        log_weights = defer(_add_copies, [each_term, constant(copies)], (*shape, len(kept)))
+    elif len(kept) < len(rows):
+        log_weights = table_of(terms_at(members[kept]), (1,), len(kept))
+    else:
+        log_weights = table_of(materials.terms[piece].log_density, summed_axes, len(kept))
+    return Table(log_weights, states, rows, factor_hashes), members
+
+
+def _shared_terms(piece: Piece, term_hashes: np.ndarray, shape: Shape) -> Distinct | None:
+    """The few different terms that all the factors (factor, member) are made of, if there are few and that pays.
+
+    Animals with different histories still have most of their terms in common, such as a miss at a trap.
+    """
+    is_large = term_hashes.size * math.prod(shape) >= _LARGE_TABLE
+    if not (is_large and piece.role == Role.OBSERVED and piece.family.is_discrete):
+        return None
+    shared = distinct(term_hashes.ravel(), _WORTHWHILE_SHARE, Spares.IDLE)
+    is_few = len(shared.kept) < term_hashes.size and len(shared.kept) <= _TERMS_A_MEMBER * term_hashes.shape[1]
+    return shared if is_few else None
+
+
+def _add_copies(terms: jax.Array, copies: AnyArray) -> jax.Array:
+    """Of log probabilities (..., term), by a matrix (term, factor)."""
+    is_impossible = terms == -jnp.inf
+    totals = jnp.where(is_impossible, 0.0, terms) @ copies
+    return jnp.where(is_impossible.astype(float) @ copies > 0, -jnp.inf, totals)
+
+
+def _table_of(
+    log_density: Symbol, materials: Materials, axis_of_state: np.ndarray, shape: Shape, summed_axes: tuple[int, ...]
+) -> Symbol:
+    """The terms, added along some axes, as (value of a state..., row)."""
     read = set(names_given([log_density]))
-    numbers = {own: numbers for own, numbers in group.numbers().items() if materials.blocks[own].name in read}
+    numbers = {own: numbers for own, numbers in materials.group.numbers().items() if materials.blocks[own].name in read}
     body = enclose(log_density, {str(place): materials.blocks[latent] for place, latent in enumerate(numbers)})
     blocks, arrays = [], []
     for latent, own_numbers in numbers.items():
         axes = axis_of_state[own_numbers]
         blocks.append(_Block(tuple(np.unique(axes[axes >= 0]).tolist()), latent.window))
         arrays += [constant(latent.lower), constant(axes)]
-    options = body.program, tuple(blocks), shape, summed_axes
-    log_weights = defer(_enumerate, [*arrays, *body.outer], (*shape, len(kept)), *options)
-    return Table(log_weights, states, rows, factor_hashes), members
+    return defer(_enumerate, [*arrays, *body.outer], shape, body.program, tuple(blocks), shape[:-1], summed_axes)
 
 
 def _merge_loops(scope: np.ndarray, is_present: np.ndarray) -> np.ndarray:
