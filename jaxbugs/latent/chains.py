@@ -14,6 +14,8 @@ import numpy as np
 from jaxbugs.arrays import AnyArray
 from jaxbugs.model.special import log_with_flat_zero
 
+_ALL = slice(None)
+
 
 def log_sum(logs: jax.Array) -> jax.Array:
     """Over the first axis. Where every term is impossible the result is -inf, with a gradient of 0."""
@@ -43,13 +45,13 @@ def sum_out(links: tuple[int, ...], table: jax.Array, is_active: AnyArray | None
 
 
 def draw_back(
-    links: tuple[int, ...], filtered: jax.Array, columns: AnyArray, neighbours: jax.Array, key: jax.Array
+    links: tuple[int, ...], filtered: jax.Array, neighbours: jax.Array, key: jax.Array, columns: AnyArray | slice = _ALL
 ) -> jax.Array:
     """States as (link, chain), counted from 0, given the last link's `neighbours` as (neighbour, chain).
 
-    Chains that are alike share a column of `filtered`, which `columns` (chain,) names.
+    Chains that are alike may share a column of `filtered`, which `columns` (chain,) names.
     """
-    uniforms = jax.random.uniform(key, (len(filtered), len(columns)))
+    uniforms = jax.random.uniform(key, (len(filtered), neighbours.shape[-1]))
     if filtered.shape[0] == 1 and filtered.ndim == 3:  # lone states, whose running totals can be shared too
         return _pick(_running_totals(filtered[0])[:, columns], uniforms[0])[None]
     filtered = filtered[..., columns]

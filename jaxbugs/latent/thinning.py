@@ -18,8 +18,8 @@ import numpy as np
 
 from jaxbugs.arrays import AnyArray
 from jaxbugs.latent.chains import log_sum
-from jaxbugs.model.distributions.discrete import NegativeBinomial, Poisson
-from jaxbugs.model.special import log_gamma, log_rising, log_with_flat_zero, times_log
+from jaxbugs.model.distributions.discrete import Binomial, NegativeBinomial, Poisson
+from jaxbugs.model.special import log_gamma, log_rising, log_with_flat_zero, times_log, times_log_complement
 
 _LEAST_LOG = -1e4  # stands for the log of 0 in a power, where 0 * -inf would be NaN
 
@@ -30,6 +30,36 @@ class Sites(NamedTuple):
     log_miss: jax.Array  # log q
     largest: AnyArray
     log_coefficients: AnyArray  # a series, relative to its first; -inf beyond a site's total
+
+
+class Availability(NamedTuple):
+    """Counts (count,) that are each a binomial share of an N, and that one visit thins again.
+
+    Two thinnings are one, with the product of their probabilities.
+    """
+
+    share: jax.Array
+    detection: jax.Array  # 0 where the visit was not made
+    seen: AnyArray
+
+
+def log_miss_through(available: Availability) -> jax.Array:
+    return times_log_complement(jnp.ones(()), available.share * available.detection)
+
+
+def log_visit_through(available: Availability, abundance: AnyArray) -> jax.Array:
+    """The log-likelihood of the visit at this N, less that at an available count of just those seen."""
+    missed = abundance - available.seen
+    ways = log_gamma(abundance + 1) - log_gamma(missed + 1) - log_gamma(available.seen + 1)
+    all_available = times_log(available.seen, available.share)
+    return ways + all_available + times_log_complement(missed, available.share * available.detection)
+
+
+def draw_available(available: Availability, abundance: jax.Array, key: jax.Array) -> jax.Array:
+    there_but_missed = available.share * (1 - available.detection)
+    missed = there_but_missed + (1 - available.share)
+    chance = there_but_missed / jnp.where(missed > 0, missed, 1)
+    return available.seen + Binomial(abundance - available.seen, chance).sample(key)
 
 
 def log_coefficients(counts: np.ndarray, orders: int) -> np.ndarray:

@@ -138,6 +138,16 @@ CASES = {
         {"y": [0, 1]},
         {"w": [0, 1], "z": range(16)},
     ),
+    "n-mixture, of those available at each visit": (
+        "z ~ dpois(2 * a); for (j in 1:2) { v[j] ~ dbin(b^j, z); y[j] ~ dbin(a / j, v[j]) }; x ~ dbin(b, z)",
+        {"y": [2, 1], "x": 2},
+        {"z": range(2, 13), "v": range(1, 9)},
+    ),
+    "n-mixture, zero-inflated, of those available once": (
+        "w ~ dbern(a); z ~ dnegbin(0.9, 2 * w); v ~ dbin(max(b, w), z); y ~ dbin(b, v)",
+        {"y": 0},
+        {"w": [0, 1], "z": range(10), "v": range(10)},
+    ),
     "counts whose detection depends on them": (
         "z ~ dpois(3 * a); p <- b / (1 + z); for (j in 1:2) { y[j] ~ dbin(p, z) }",
         {"y": [1, 2]},
@@ -161,8 +171,8 @@ SAMPLED = {
         {"z": [0, 1]},
     ),
     "population": (
-        "z[1] ~ dpois(6); z[2] ~ dbin(0.7, z[1]); y ~ dbin(0.5, z[2])",
-        {"y": 4},
+        "z[1] ~ dpois(6); z[2] ~ dbin(0.7, z[1]); for (j in 1:2) { y[j] ~ dbin(0.5, z[2]) }",
+        {"y": [4, 2]},
         {"z": range(28)},
     ),
 }

@@ -107,8 +107,8 @@ def find_states(roles: Roles, widening: int) -> Group:
 
 
 def _is_only_thinned(group: Group, latent: Latent, roles: Roles, by_vertex: sparse.csr_array) -> bool:
-    """Whether the density reads these counts, outside their own prior, only as the trials of observed binomials."""
-    if not latent.piece.family.survives_thinning or not _has_no_bounds(latent.piece):
+    """Whether the density reads these counts, outside their own prior, only as the trials of binomials."""
+    if not (latent.piece.family.survives_thinning or latent.piece.family.thins) or not _has_no_bounds(latent.piece):
         return False
     own = group.numbers()[latent].ravel()
     vertices = roles.graph.vertices
@@ -118,7 +118,7 @@ def _is_only_thinned(group: Group, latent: Latent, roles: Roles, by_vertex: spar
         if piece is latent.piece or not len(instances):
             continue
         family = piece.family
-        if not (family.thins and family.trials and piece.role == Role.OBSERVED and _has_no_bounds(piece)):
+        if not (family.thins and family.trials and piece.role in (Role.OBSERVED, Role.STATE) and _has_no_bounds(piece)):
             return False
         others = list(piece.statement.arguments)
         trials = others.pop(family.place_of(family.trials))

@@ -26,7 +26,7 @@ class Latent:
     typical: float  # the median of the positive data just below it
     window: int  # the number of values, from `lower` up, that a sum over it covers
     is_cut_off: bool  # its values go on beyond the window
-    is_only_thinned: bool = False  # a Poisson or negative binomial count, read only as observed binomials' trials
+    is_only_thinned: bool = False  # a Poisson, negative binomial or binomial count, read only as binomials' trials
 
     @property
     def is_real(self) -> bool:

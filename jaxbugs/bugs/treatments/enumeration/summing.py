@@ -199,5 +199,5 @@ def _draw_stage(
     """`drawn`, with this stage's states drawn too. `places` (state,) are theirs in the stage, and -1 for the others."""
     _, filtered = result
     stage_key = jax.random.fold_in(key, number) if number else key  # most models have one stage, and so compile less
-    own = chains.draw_back(links, filtered, columns, drawn[neighbours], stage_key)
+    own = chains.draw_back(links, filtered, drawn[neighbours], stage_key, columns)
     return jnp.where(places >= 0, own.ravel()[places], drawn)
