@@ -201,3 +201,24 @@ def test_a_trick_beyond_its_limit_is_noted():
 
 def test_real_data_keep_their_limits():
     assert density_and_slope("for (i in 1:2) { seen[i] ~ dbern(1 - a) }", {"seen": [1, 1]})[0] == -np.inf
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "y ~ dweib(1 + 9000 * z, a / 2)",
+        "y ~ dweib(1 + 1022 * z, a)",  # the density is still a number, but its slope is not
+        "y ~ dgen.gamma(2, 1 + a, 1 + 9000 * z)",
+        "log(rate) <- a + 9000 * z; y ~ dpois(rate)",
+        "y ~ dnorm(exp(a + 9000 * z), 1)",
+        "y ~ dnorm(a * exp(100 * z), a)",
+        "y ~ dpois(a * (1 + a)^(100 * z))",
+    ],
+)
+def test_a_term_that_overflows_drops_out_of_a_sum_over_a_count(statements):
+    def evaluate(text, data):
+        bound = jb.from_bugs(f"model {{ a ~ dunif(0, 1); {text} }}").bind(data)
+        return tuple(map(float, jax.jit(jax.value_and_grad(lambda a: bound.log_prob({"a": a})))(0.6)))
+
+    density, slope = evaluate(statements, {"y": 2, "z": 0})
+    assert evaluate(f"z ~ dpois(1); {statements}", {"y": 2}) == pytest.approx((density - 1, slope))

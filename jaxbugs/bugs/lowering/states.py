@@ -40,7 +40,7 @@ def define_states(states: Group, cells: Cells, names: Names) -> dict[Latent, Sym
         if latent.is_real:
             within = Range(float(latent.lower.min()), float(latent.upper.max()), has_atoms=False)
         elif not latent.piece.family.is_categorical:  # the bounds of counts come from the data
-            within = Range(min(within.low, 0.0))
+            within = Range(min(within.low, 0.0), follows_count=True)
         blocks[latent] = given(names.take(latent.piece, "states"), latent.cells.shape, within)
         cells.define(latent.piece.variable, latent.cells, blocks[latent])
     return blocks

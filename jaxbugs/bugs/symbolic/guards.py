@@ -33,10 +33,10 @@ def guarded(inner: Guarded, *arrays: AnyArray) -> AnyArray:
     if not is_traced(*arrays):
         return inner.operation(*inner.options, *arrays)
     frozen = [jax.lax.stop_gradient(array) if is_traced(array) else array for array in arrays]
-    is_usable = _is_finite(inner.operation(*inner.options, *frozen), inner.result_rank)
+    is_usable = _is_far_from_overflow(inner.result_rank, inner.operation(*inner.options, *frozen))
     if inner.needs_finite_inputs:
         for array, rank in zip(frozen, inner.input_ranks, strict=True):
-            is_usable = is_usable & _is_finite(array, rank)
+            is_usable = is_usable & _is_far_from_overflow(rank, array)
     inputs = [
         jnp.where(is_usable.reshape(is_usable.shape + (1,) * rank), array, cut_off) if is_traced(array) else array
         for array, cut_off, rank in zip(arrays, frozen, inner.input_ranks, strict=True)
@@ -46,7 +46,7 @@ def guarded(inner: Guarded, *arrays: AnyArray) -> AnyArray:
 
 def guard_density(log_density: Symbol) -> Symbol:
     """The same values, with all that their distribution is built from cut off wherever they are not finite."""
-    is_usable = defer(jnp.isfinite, [log_density], log_density.shape)
+    is_usable = defer(_is_far_from_overflow, [log_density], log_density.shape, 0)
 
     def guard(symbol: Symbol) -> Symbol:
         if not symbol.is_array:
@@ -75,5 +75,6 @@ def function_called(symbol: Symbol) -> str | None:
     return "*" if options[0] == functions.ABSORBING_PRODUCT else options[0]
 
 
-def _is_finite(array: AnyArray, rank: int) -> jax.Array:
-    return jnp.isfinite(array).all(tuple(range(-rank, 0)))
+def _is_far_from_overflow(rank: int, array: AnyArray) -> jax.Array:
+    """A slope can overflow a little before the value does. NaN is not far either."""
+    return (jnp.abs(array) < 1e300).all(tuple(range(-rank, 0)))

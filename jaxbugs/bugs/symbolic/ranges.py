@@ -11,6 +11,8 @@ import numpy as np
 
 from jaxbugs.bugs.language.functions import ABSORBING_PRODUCT, ELEMENTWISE, Elementwise
 
+_EXPONENTIAL = ("exp", "sinh", "cosh", "^", "pow")  # in the last argument
+
 
 class Range(NamedTuple):
     low: float = -math.inf
@@ -18,6 +20,7 @@ class Range(NamedTuple):
     has_atoms: bool = True  # some single values have positive probability, as those of data and discrete states do
     may_overflow: bool = False  # it may not be finite, but only at extreme values or where no gradient is taken
     may_be_invalid: bool = False  # it may be NaN or infinite at ordinary values of the parameters
+    follows_count: bool = False  # it depends on a count, whose window reaches values far beyond the likely ones
 
     def may_equal(self, number: float) -> bool:
         """With positive probability."""
@@ -43,6 +46,7 @@ def unknown(operands: Iterable[Range]) -> Range:
     return Range(
         may_overflow=any(operand.may_overflow for operand in operands),
         may_be_invalid=any(operand.may_be_invalid for operand in operands),
+        follows_count=any(operand.follows_count for operand in operands),
     )
 
 
@@ -60,11 +64,13 @@ def of_call(name: str, *operands: Range) -> Range:
     function = ELEMENTWISE[name]
     own = _RULES[name](*operands) if name in _RULES else _by_entry(function, operands)
     inherited = unknown(operands)
+    explodes = name in _EXPONENTIAL and operands[-1].follows_count and not own.high < math.inf
     return own._replace(
         low=-math.inf if math.isnan(own.low) else own.low,
         high=math.inf if math.isnan(own.high) else own.high,
         may_overflow=own.may_overflow or inherited.may_overflow,
-        may_be_invalid=own.may_be_invalid or inherited.may_be_invalid,
+        may_be_invalid=own.may_be_invalid or inherited.may_be_invalid or explodes,
+        follows_count=inherited.follows_count,
     )
 
 
