@@ -109,7 +109,7 @@ def place(
         vectorised=True,
         width=lanes_a_device * len(devices),
         batched=True,
-        group=math.gcd(chains, lanes_a_device),
+        group=1 if on_cpu else chains,  # on a CPU, the second vmap costs more than the copies that it saves
         for_stragglers=for_stragglers,
     )
 
@@ -202,7 +202,7 @@ class Program:
                 np.int64(used),
             )
             kept = np.newaxis if placement.is_single_lane else slice(used)
-            return trim(jax.tree.map(lambda array: array[kept], jax.device_get(wanted(results))))
+            return trim(jax.tree.map(lambda array: np.asarray(array)[kept], wanted(results)))
 
         def join(*parts: np.ndarray) -> np.ndarray:
             # On a CPU, a call's results are views of JAX's own buffers, so even one is copied.
