@@ -32,6 +32,7 @@ class Elementwise(NamedTuple):
     domain: tuple[float, float] = _REAL_LINE  # outside which it is invalid
     image: tuple[float, float] = _REAL_LINE
     is_increasing: bool = False
+    is_exponential: bool = False  # in its last argument
     has_jumps: bool = False
     is_choice: bool = False  # its value is one of its arguments
 
@@ -197,8 +198,8 @@ _TRIGONOMETRY = {
     "sin": Elementwise(_from_numpy("sin"), image=(-1.0, 1.0)),
     "cos": Elementwise(_from_numpy("cos"), image=(-1.0, 1.0)),
     "tan": Elementwise(_from_numpy("tan")),
-    "sinh": Elementwise(_from_numpy("sinh"), is_increasing=True),
-    "cosh": Elementwise(_from_numpy("cosh"), image=(1.0, np.inf)),
+    "sinh": Elementwise(_from_numpy("sinh"), is_increasing=True, is_exponential=True),
+    "cosh": Elementwise(_from_numpy("cosh"), image=(1.0, np.inf), is_exponential=True),
     "tanh": Elementwise(_from_numpy("tanh"), is_increasing=True),
     "arcsin": Elementwise(_from_numpy("arcsin"), domain=(-1.0, 1.0), is_increasing=True),
     "arccos": Elementwise(_from_numpy("arccos"), domain=(-1.0, 1.0), image=(0.0, np.pi)),
@@ -217,11 +218,11 @@ ELEMENTWISE: dict[str, Elementwise] = {
     "*": Elementwise(operator.mul, 2),
     ABSORBING_PRODUCT: Elementwise(_absorbing_product, 2),
     "/": Elementwise(operator.truediv, 2),
-    "^": Elementwise(_power, 2),
-    "pow": Elementwise(_power, 2),
+    "^": Elementwise(_power, 2, is_exponential=True),
+    "pow": Elementwise(_power, 2, is_exponential=True),
     "neg": Elementwise(operator.neg),
     "abs": Elementwise(_from_numpy("abs"), image=_HALF_LINE),
-    "exp": Elementwise(_from_numpy("exp"), is_increasing=True),
+    "exp": Elementwise(_from_numpy("exp"), is_increasing=True, is_exponential=True),
     "log": Elementwise(_log, domain=_HALF_LINE, is_increasing=True),
     "sqrt": Elementwise(_sqrt, domain=_HALF_LINE, is_increasing=True),
     "loggam": Elementwise(_log_gamma, domain=_HALF_LINE),

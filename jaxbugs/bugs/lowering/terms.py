@@ -46,7 +46,8 @@ def term_of(piece: Piece, reader: Reader, use: Use = Use.PLAIN, is_normalised: b
     is_normalised = is_normalised or use is Use.SUMMED
     law = law_of(piece, reader, is_screened=use is not Use.PLAIN, is_normalised=is_normalised)
     log_density = broadcast(_log_density(piece, law, reader), piece.shape)
-    if (use is not Use.PLAIN and _may_be_degenerate(piece)) or (use is Use.SUMMED and _may_overflow(piece, law)):
+    may_overflow = use is Use.SUMMED and _may_overflow_in_window(piece, law)
+    if may_overflow or (use is not Use.PLAIN and _may_be_degenerate(piece)):
         log_density = guard_density(log_density)
     verdict = [law.is_valid] if law.is_valid and not may_pass_limit(piece, law) else []
     if verdict or _may_be_nan(piece, law):
@@ -99,7 +100,7 @@ def _may_be_degenerate(piece: Piece) -> bool:
     return has_bounds or has_matrix or (isinstance(family.lower, str) and not family.is_discrete)
 
 
-def _may_overflow(piece: Piece, law: Law) -> bool:
+def _may_overflow_in_window(piece: Piece, law: Law) -> bool:
     """At the far end of a count's window, as a Weibull's density does with a large shape."""
     return not piece.family.is_discrete and any(argument.symbol.range.follows_count for argument in law.arguments)
 

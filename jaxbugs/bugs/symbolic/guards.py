@@ -45,7 +45,7 @@ def guarded(inner: Guarded, *arrays: AnyArray) -> AnyArray:
 
 
 def guard_density(log_density: Symbol) -> Symbol:
-    """The same values, with all that their distribution is built from cut off wherever they are not finite."""
+    """The same values, with all that their distribution is built from cut off wherever they are NaN or overflow."""
     is_usable = defer(_is_far_from_overflow, [log_density], log_density.shape, 0)
 
     def guard(symbol: Symbol) -> Symbol:

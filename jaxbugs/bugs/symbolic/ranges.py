@@ -11,8 +11,6 @@ import numpy as np
 
 from jaxbugs.bugs.language.functions import ABSORBING_PRODUCT, ELEMENTWISE, Elementwise
 
-_EXPONENTIAL = ("exp", "sinh", "cosh", "^", "pow")  # in the last argument
-
 
 class Range(NamedTuple):
     low: float = -math.inf
@@ -64,7 +62,7 @@ def of_call(name: str, *operands: Range) -> Range:
     function = ELEMENTWISE[name]
     own = _RULES[name](*operands) if name in _RULES else _by_entry(function, operands)
     inherited = unknown(operands)
-    explodes = name in _EXPONENTIAL and operands[-1].follows_count and not own.high < math.inf
+    explodes = function.is_exponential and operands[-1].follows_count and not own.high < math.inf
     return own._replace(
         low=-math.inf if math.isnan(own.low) else own.low,
         high=math.inf if math.isnan(own.high) else own.high,
